@@ -1,7 +1,9 @@
 """Targets with exact answers, by name. Each is built when called, since some take a quadrature."""
 
-from benchmarks.targets import curved, discrete, edges, modes, scales
+from benchmarks.targets import cones, curved, discrete, edges, modes, necks, scales, spikes
 
 TARGETS = {
-    build.__name__: build for kind in (edges, scales, curved, modes, discrete) for build in kind.TARGETS
+    build.__name__: build
+    for kind in (edges, scales, curved, modes, discrete, necks, cones, spikes)
+    for build in kind.TARGETS
 }
