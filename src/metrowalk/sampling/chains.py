@@ -51,6 +51,9 @@ class Driver:
     settings: Settings
     by_products: tuple[Slot, ...]
 
+    def fill(self, points: np.ndarray) -> None:
+        fill_values(self.target, points, self.by_products)
+
     def advance(self, epoch: Epoch, end: int) -> None:
         """Fresh draws ignore the state, so a block of them is one batch. Other steps take a round each."""
         for begin, stop in epoch.blocks(epoch.length, end):
@@ -65,7 +68,7 @@ class Driver:
             fresh, local = np.flatnonzero(moves == FRESH), np.flatnonzero(moves != FRESH)
             kernel.propose_steps(proposal, moves, fresh, states, candidates, noise, scratch)
             batch = candidates[:, fresh]
-            fill_values(self.target, batch, self.by_products)
+            self.fill(batch)
             candidates[:, fresh] = batch
             done = 0
             for row, n in enumerate(local.tolist()):
@@ -76,7 +79,7 @@ class Driver:
                     kernel.propose_steps(
                         proposal, moves, local[row : row + 1], states, candidates, noise, scratch
                     )
-                fill_values(self.target, candidates[:, n], self.by_products)
+                self.fill(candidates[:, n])
                 done = n
             kernel.accept_steps(
                 moves, done, len(moves), states, candidates, noise.exponential, draws, accepted

@@ -92,11 +92,8 @@ def _coverage(settings: Settings, state: State, verdict: Verdict) -> list[str]:
     """What is wrong with draws that look well mixed."""
     if state.epoch.index == 0 and not state.settled:
         return ["The budget ran out during warm-up. Raise max_evaluations."]
-    if state.learned and state.learned.open_neck:
-        return [
-            "The density is a funnel, and the chains have not reached the end of its neck. Raise "
-            "max_evaluations; or, in a hierarchical model, sample z and set theta = mu + tau * z."
-        ]
+    if state.learned and state.learned.problem:
+        return [state.learned.problem]
     if verdict.trusted_ess(settings.ess) < settings.ess:
         return [
             f"One candidate carried {verdict.largest_weight:.1%} of the weight, so the target reaches into a "

@@ -21,7 +21,7 @@ def examples_from(layout: Layout, settings: Settings, epoch: Epoch, rng: np.rand
     fresh = _fresh_examples(settings, epoch, log_weights, rng)
     if fresh.worth > 0.3 * log_weights.size:
         return fresh
-    visited = _visited_examples(layout, epoch, rng)
+    visited = visited_examples(layout, epoch, rng)
     both = pool(fresh, visited)
     return both.scaled(max(fresh.worth, visited.worth) / both.worth)  # They are no independent samples.
 
@@ -52,7 +52,7 @@ def _fresh_examples(
     return pool(*parts).scaled(1.0).thinned(2 * MOST_EXAMPLES, rng)
 
 
-def _visited_examples(layout: Layout, epoch: Epoch, rng: np.random.Generator) -> Examples:
+def visited_examples(layout: Layout, epoch: Epoch, rng: np.random.Generator) -> Examples:
     """The chains' states after the first quarter, each weighted by how long it was held."""
     begin = epoch.length // 4
     arrivals = epoch.accepted[:, begin : epoch.length].copy()

@@ -64,6 +64,13 @@ class Mixture(NamedTuple):
         _map_rows(self, k, np.ascontiguousarray(u), z, self.scratch()[0])
         return z
 
+    def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Rows of u from the first component."""
+        z, u = rng.standard_normal((2, count, self.order.shape[1]))
+        z *= np.where(rng.random(count) < self.tail[0], np.sqrt(TAIL_DF / rng.chisquare(TAIL_DF, count)), 1)[:, None]
+        _unmap_rows(self, 0, z, u, self.scratch()[0])
+        return u
+
     def linear_frame(self, k: int) -> np.ndarray:
         """The linear part of component k's map from z to u."""
         unit = np.eye(self.order.shape[1]) - np.tril(self.linear[k], -1)
@@ -229,3 +236,9 @@ def _evaluate_rows(q: Mixture, u: np.ndarray, parts: np.ndarray, scratch: np.nda
 def _map_rows(q: Mixture, k: int, u: np.ndarray, z: np.ndarray, inputs: np.ndarray) -> None:
     for row in range(len(u)):
         to_normal(q, k, u[row], z[row], inputs)
+
+
+@compiled(_nrt=False)
+def _unmap_rows(q: Mixture, k: int, z: np.ndarray, u: np.ndarray, inputs: np.ndarray) -> None:
+    for row in range(len(z)):
+        from_normal(q, k, z[row], u[row], inputs)

@@ -73,9 +73,12 @@ def learned_proposal(layout: Layout, q: Mixture, acceptance: np.ndarray, fence: 
         np.argsort(places, kind="stable")
     ]
 
-    # Each coordinate's SD given all the others, times the best step of a one-dimensional walk.
+    turns = np.repeat(np.arange(d), np.where(layout.integer, 4, 1))
+    return Proposal(cycle, q, fence, coordinate_steps(q), turns, layout.entries, layout.coordinates)
+
+
+def coordinate_steps(q: Mixture) -> np.ndarray:
+    """On a diagonal: each coordinate's SD given the others, times the best step of a one-dimensional walk."""
     frame = q.linear_frame(int(q.weight.argmax()))
     size = np.linalg.norm(frame, axis=1)
-    step = 2.0 * size / np.linalg.norm(np.linalg.pinv(np.nan_to_num(frame / size[:, None])), axis=0)
-    turns = np.repeat(np.arange(d), np.where(layout.integer, 4, 1))
-    return Proposal(cycle, q, fence, np.diag(step), turns, layout.entries, layout.coordinates)
+    return np.diag(2.0 * size / np.linalg.norm(np.linalg.pinv(np.nan_to_num(frame / size[:, None])), axis=0))

@@ -1,5 +1,6 @@
 """The life of a run: draw, check, and then stop, draw on, or refit and begin a new epoch."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,14 +11,14 @@ from metrowalk.sampling.chains import Driver
 from metrowalk.sampling.checks import Verdict, check
 from metrowalk.sampling.epoch import Epoch
 from metrowalk.sampling.failures import raise_near_failure
-from metrowalk.sampling.kernel import LOG_Q
+from metrowalk.sampling.kernel import LOG_Q, Proposal
 from metrowalk.sampling.rounding import leave_noise
 from metrowalk.sampling.settings import Settings
 from metrowalk.sampling.state import State
 from metrowalk.sampling.stopping import first_length, plan
 from metrowalk.sampling.target import Target
-from metrowalk.sampling.trial import on_trial
-from metrowalk.sampling.warm_up import next_proposal
+from metrowalk.sampling.trial.trial import is_due, on_trial
+from metrowalk.sampling.warm_up import Learned, next_proposal
 
 PIECE_SECONDS = 0.25  # Draws are kept a piece at a time, and Ctrl-C waits for a compiled one to end.
 ROWS_PER_WORKER = 32  # In a piece, so that little of it is spent waiting for the last worker.
@@ -58,6 +59,9 @@ class Run:
                 continue
             verdict = self._check()
             step = plan(settings, state, verdict, self._room())
+            kept = not verdict.problems if step is None else step.settled and not step.new_epoch
+            if not verdict.faults and self._is_overruled(kept):
+                continue
             raise_near_failure(self.target, state.epoch, final=step is None)
             if step is None:
                 self.earlier = None
@@ -65,7 +69,7 @@ class Run:
                 return verdict
             state.faulty = state.faulty + 1 if verdict.faults else 0
             if step.new_epoch:
-                self._begin_epoch()
+                self._begin_epoch(*self._refit())
             state.goal, state.settled = step.length, step.settled
 
     def _room(self) -> int:
@@ -111,15 +115,36 @@ class Run:
                 return verdict
         return check(self.target.layout, settings, state, draws)
 
-    def _begin_epoch(self) -> None:
-        state, layout = self.state, self.target.layout
-        old, learned = state.epoch, state.learned
+    def _is_overruled(self, kept: bool) -> bool:
+        """Put q on trial if one is due. Does that call for a new epoch, or for another look at this one?"""
+        state, old, settings = self.state, self.state.epoch, self.settings
+        survey, learned = state.survey, state.learned
+        if survey is None or learned is None or not is_due(learned, old, kept):
+            return False
+        if settings.draws and state.settled:
+            return False
+        spare = self._room() - settings.counted_steps
+        judged, patched = on_trial(self.driver, survey.fence, learned, old, spare * old.chains)
+        if patched is None:
+            state.learned = judged
+            return judged.problem != learned.problem
+        self._begin_epoch(judged, patched)
+        state.goal = min(old.length, math.ceil(settings.planned_ess / old.chains), self._room() - settings.counted_steps)
+        state.settled = False
+        return True
+
+    def _refit(self) -> tuple[Learned | None, Proposal]:
+        state, old = self.state, self.state.epoch
+        if state.survey is None or state.learned is None or not old.length or state.survey.problems:
+            return state.learned, old.proposal
+        return next_proposal(self.target.layout, self.settings, state.survey, state.learned, old)
+
+    def _begin_epoch(self, learned: Learned | None, proposal: Proposal) -> None:
+        state, old = self.state, self.state.epoch
         self.earlier = self.earlier or frozen(state)
-        proposal, states = old.proposal, old.states.copy()
-        if state.survey is not None and learned is not None and old.length and not state.survey.problems:
-            learned, proposal = next_proposal(layout, self.settings, state.survey, learned, old)
-            learned, proposal = on_trial(self.driver, learned, proposal, old.index, self._room() * old.chains)
-            states[:, LOG_Q] = proposal.q.log_density(states[:, -layout.dimension :])
+        states = old.states.copy()
+        if learned is not None:
+            states[:, LOG_Q] = proposal.q.log_density(states[:, -self.target.layout.dimension :])
         recent = np.concatenate([state.warm_up, old.draws[:, : old.length][:, -WARM_UP_KEPT:]], axis=1)
         state.warm_up, state.dropped = recent[:, -WARM_UP_KEPT:], state.dropped + old.length
         state.learned, state.epoch = learned, Epoch.begin(old.index + 1, proposal, states)

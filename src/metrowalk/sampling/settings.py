@@ -61,7 +61,7 @@ class Settings:
 
 
 # The first part of each stream's key.
-SEARCH, STEPS, FIT, CUSTOM_STEPS = range(4)
+SEARCH, STEPS, FIT, CUSTOM_STEPS, TRIAL = range(5)
 
 
 def checked_settings(

@@ -17,7 +17,6 @@ SETTLED_ESS = 25  # For each chain: a user's proposal has burnt in once an epoch
 EVIDENCE_ERROR = 0.009  # Of the log, at the default ess. It also shows that no large weight is left.
 EVIDENCE_PATIENCE = 3  # The multiple of ess beyond which the evidence alone does not prolong a run.
 FAULT_PATIENCE = 3
-DIGGING_EPOCHS = 25  # A neck or a cone takes many refits and few draws, so this many epochs do not grow.
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,7 @@ def plan(settings: Settings, state: State, verdict: Verdict, room: int) -> Plan 
     hopeless = (
         state.faulty >= FAULT_PATIENCE
         or bool(state.survey and state.survey.problems)
+        or bool(state.learned and state.learned.problem)
         or (
             verdict.ess == 0
             and epoch.length * epoch.chains > 20_000
@@ -100,17 +100,13 @@ def _plan_warm_up(settings: Settings, state: State, verdict: Verdict, room: int)
         burnt_in = verdict.ess >= min(SETTLED_ESS * epoch.chains, ess) and verdict.r_hat < 1.1
         return Plan(GROWTH * epoch.length, new_epoch=True, settled=burnt_in)
     trusted = verdict.trusted_ess(ess)
-    digging = state.learned is not None and state.learned.unfinished
     efficiency = trusted / (epoch.chains * max(1, epoch.length - (settings.burn_in or 0)))
     if (
         epoch.index > 0
-        and not digging
         and not verdict.faults
         and trusted >= ess * WARM_UP_SHARE * max(0, 1 - efficiency / BEST_EFFICIENCY) ** 2
     ):
         return None
-    if digging and epoch.index < DIGGING_EPOCHS:
-        return Plan(epoch.length if epoch.index else GROWTH * epoch.length, new_epoch=True)
     if epoch.length < state.dropped:  # Too short to teach more than the earlier ones did.
         return Plan(min(state.dropped, epoch.length + room))
     # The new q may be far better, so first look at it after what a good q would need.

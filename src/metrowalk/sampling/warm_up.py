@@ -1,7 +1,7 @@
 """Learn from one epoch: refit q, add its safeguards, and set the odds of each move."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,9 +9,9 @@ from metrowalk.parameters.layout import Layout
 from metrowalk.sampling.epoch import Epoch
 from metrowalk.sampling.fitting.components import enough_for_a_map
 from metrowalk.sampling.fitting.examples import Examples, pool
-from metrowalk.sampling.fitting.neck import Neck
+from metrowalk.sampling.fitting.patches import Patch, with_patches
 from metrowalk.sampling.fitting.refit import refit
-from metrowalk.sampling.fitting.safeguards import with_anchors, with_heavy_tails, with_scouts
+from metrowalk.sampling.fitting.safeguards import with_anchors, with_heavy_tails, with_rival
 from metrowalk.sampling.harvest import MOST_EXAMPLES, examples_from
 from metrowalk.sampling.kernel import FRESH, Proposal
 from metrowalk.sampling.mixture import Mixture, log_sum_exp
@@ -24,7 +24,6 @@ from metrowalk.sampling.workers.blas import one_blas_thread
 # The acceptance rate to expect of each move, under a peak's normal and under a mere hint.
 SHARP_ACCEPTANCE = (0.6, 0.7, 0.8, 0.9, 0.9, 0.4)
 HINT_ACCEPTANCE = (0.02, 0.1, 0.4, 0.6, 0.8, 0.4)
-MOST_MENDS = 5  # Some targets always have a thinner place. After this many, the weights must speak for it.
 MEMORY = 0.7  # The weight that examples keep from one epoch to the next.
 
 
@@ -34,15 +33,10 @@ class Learned:
 
     fit: Mixture  # q without its safeguards.
     examples: Examples
-    open_neck: bool  # Whether q has yet to reach the end of a funnel.
-    misfit: float = np.inf  # The SD of log p/q.
-    mends: int = 0  # The proposals so far that their trial found too thin somewhere.
-    mended: bool = False  # Whether the present one is among them.
-
-    @property
-    def unfinished(self) -> bool:
-        """Whether there is more of the target to learn, however well the chains seem to mix."""
-        return self.open_neck or (self.mended and self.mends <= MOST_MENDS)
+    patches: tuple[Patch, ...] = ()  # All that trials have found, needed now or not.
+    dug: tuple[tuple[int, int], ...] = ()  # The coordinate and sign of each tail that was followed to its end.
+    tried: float = -np.inf  # The log weight up to which the present q has stood trial.
+    problem: str | None = None  # Why its trial could not be finished.
 
 
 def _around(peaks: Mixture) -> np.ndarray:
@@ -56,7 +50,7 @@ def first_proposal(layout: Layout, survey: Survey) -> tuple[Learned, Proposal]:
     nothing = Examples(np.empty((0, layout.dimension)), np.empty(0), np.empty(0))
     acceptance = np.array(SHARP_ACCEPTANCE if survey.sharp[0] else HINT_ACCEPTANCE)
     proposal = learned_proposal(layout, q, acceptance, fence_around(layout, nothing, _around(q)))
-    return Learned(q, nothing, survey.neck > -np.inf), proposal
+    return Learned(q, nothing), proposal
 
 
 def next_proposal(
@@ -72,11 +66,8 @@ def next_proposal(
         # Old examples far below all the new ones were only on the way here.
         old = learned.examples.scaled(MEMORY * (learned.examples.log_p > new.log_p.min() - d - 10))
         examples = pool(old, new)
-        neck = Neck.of(examples, survey.neck) if survey.neck > -np.inf else None
-        if neck and not learned.open_neck:  # A trial's finds have made-up weights, which must not reopen it.
-            neck = replace(neck, is_open=False)
         rows = min(MOST_EXAMPLES, int(4 * examples.worth) + 1500 + 2 * d * d)
-        examples = examples.thinned(rows, rng, neck.priority(examples) if neck else None)
+        examples = examples.thinned(rows, rng)
         # No point is worth much more than one draw, however heavy. A fit would shrink onto it.
         examples = examples.scaled(np.minimum(1, 2 / examples.weight))
 
@@ -85,13 +76,15 @@ def next_proposal(
             survey.log_mass >= min(log_evidence - credible_margin(d), survey.log_mass[0])
         )
         walled = bool(np.mean(log_weights == -np.inf) > 0.03)
-        fit, closest = refit(layout, learned.fit, peaks, examples, neck, walled, rng)
-        q = with_scouts(fit, closest, examples, neck, walled, layout.integer)
+        fit, closest = refit(layout, learned.fit, peaks, examples, walled, rng)
+        q = with_rival(fit, closest, examples, walled)
         q = with_anchors(with_heavy_tails(q, fit.misfit, examples, settings.planned_ess), peaks)
+        q = with_patches(q, learned.patches, log_evidence, settings.planned_ess)
 
         if examples.worth > 2 * enough_for_a_map(d):
             promised = math.erfc(fit.misfit / 2)  # The acceptance rate if log p/q is normal.
             acceptance[FRESH] = max(acceptance[FRESH], (acceptance[FRESH] + 3 * promised) / 4)
-        fence = fence_around(layout, examples, np.vstack([epoch.states[:, -d:], _around(peaks)]))
+        inside = [epoch.states[:, -d:], _around(peaks), *(patch.examples.u for patch in learned.patches)]
+        fence = fence_around(layout, examples, np.vstack(inside))
         proposal = learned_proposal(layout, q, acceptance, within(fence, survey.fence))
-    return Learned(fit.q, examples, bool(neck and neck.is_open), fit.misfit, learned.mends), proposal
+    return Learned(fit.q, examples, learned.patches, learned.dug), proposal

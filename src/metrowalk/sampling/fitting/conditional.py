@@ -29,7 +29,7 @@ class Predictors:
         rows = slice(INPUTS * self.count + 1, INPUTS * (self.count + 1) + 1)
         own, a = self.inputs[rows], SHARPNESS * (v - np.array(KNOTS)[:, None])
         curve = np.log1p(np.exp(-abs(a)))
-        # The first z adds little to the hinges of its v, and without it that table can be swapped (neck.py).
+        # The first z adds little to the hinges of its v, and without it `Frontier` can swap that table.
         own[0], own[1] = v, z if self.count else 0.0
         own[2::2], own[3::2] = np.maximum(-a, 0) + curve, np.maximum(a, 0) + curve
         self._single[rows] = own

@@ -23,11 +23,11 @@ class Examples:
         keep = weight > 1e-5 * weight.mean() if len(weight) else np.zeros(0, bool)
         return Examples(self.u[keep], self.log_p[keep], weight[keep])
 
-    def thinned(self, rows: int, rng: np.random.Generator, priority: np.ndarray | None = None) -> "Examples":
+    def thinned(self, rows: int, rng: np.random.Generator) -> "Examples":
         """At most `rows` points, by systematic resampling. Light ones get more than their share."""
         if len(self.weight) <= rows:
             return self
-        chance = np.sqrt(self.weight if priority is None else self.weight * priority)
+        chance = np.sqrt(self.weight)
         chance = np.minimum(1, chance * rows / chance.sum())
         keep = np.diff(np.floor(np.cumsum(chance) + rng.random()), prepend=0) > 0
         weight = self.weight[keep] / chance[keep]

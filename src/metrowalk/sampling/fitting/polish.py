@@ -41,6 +41,12 @@ def parameter_count(q: Mixture) -> int:
     return components * (1 + d * (d + 1) // 2 + d * (len(SHAPES) + 1)) + int(q.term_count.sum())
 
 
+def evened(examples: Examples, size: int) -> Examples:
+    """For a fit of `size` parameters. A point need not be typical to tell the density's shape."""
+    power = 0.5 if kish(examples.weight**0.5) > 2 * size else 0.25
+    return examples.scaled(examples.weight ** (power - 1))
+
+
 @dataclass
 class _Residuals:
     """log p - log q at each example, less its mean."""

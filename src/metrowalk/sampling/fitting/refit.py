@@ -12,9 +12,8 @@ from metrowalk.sampling.fitting.components import (
     fit_map,
     fit_normal,
 )
-from metrowalk.sampling.fitting.examples import Examples, kish
-from metrowalk.sampling.fitting.neck import Neck
-from metrowalk.sampling.fitting.polish import EXACT, parameter_count, polish
+from metrowalk.sampling.fitting.examples import Examples
+from metrowalk.sampling.fitting.polish import EXACT, evened, parameter_count, polish
 from metrowalk.sampling.mixture import Mixture, join
 
 MOST_CLUSTERS = 16
@@ -61,7 +60,6 @@ def _judge_together(fits: list[tuple[Mixture, float]], weight: np.ndarray, examp
 class _Contest:
     examples: Examples
     layout: Layout
-    neck: Neck | None
     rng: np.random.Generator
     rivals: list[Fit] = field(default_factory=list)
 
@@ -80,12 +78,8 @@ class _Contest:
         return self.enter(_judge_together(fits, examples.weight @ large, examples)) if fits else None
 
     def enter_polished(self, fit: Fit) -> None:
-        # A point need not be typical to tell the density's shape, so the light ones count for more here.
-        even = self.examples.scaled(self.neck.priority(self.examples)) if self.neck else self.examples
         size = parameter_count(fit.q)
-        power = 0.5 if kish(even.weight**0.5) > 2 * size else 0.25
-        even = even.scaled(even.weight ** (power - 1))
-        few = even.thinned(min(max(POLISH_EXAMPLES, 6 * size), 3000 + 2 * size), self.rng)
+        few = evened(self.examples, size).thinned(min(max(POLISH_EXAMPLES, 6 * size), 3000 + 2 * size), self.rng)
         # The least tail share is a safeguard, and the rest of q should not bend to make up for it.
         bare = fit.q._replace(tail=fit.q.tail - 0.9 * LEAST_TAIL)
         for unfold in (True, False) if fit is not self.rivals[0] or fit.misfit > 2 * CLOSE_FIT else (False,):
@@ -116,7 +110,6 @@ def refit(
     present: Mixture,
     peaks: Mixture,
     examples: Examples,
-    neck: Neck | None,
     walled: bool,
     rng: np.random.Generator,
 ) -> tuple[Fit, Fit]:
@@ -125,9 +118,9 @@ def refit(
     `walled` says that many candidates have met -inf, so that q may match the values and still be too wide.
     """
     d, incumbent = layout.dimension, _judge(present, 0.0, examples)
-    if incumbent.misfit < EXACT and not walled and neck is None:
+    if incumbent.misfit < EXACT and not walled:
         return incumbent, incumbent
-    contest = _Contest(examples, layout, neck, rng, [incumbent])
+    contest = _Contest(examples, layout, rng, [incumbent])
     single = contest.enter_clusters(np.ones((len(examples.u), 1)))
     if len(present.weight) > 1:
         contest.enter_clusters(incumbent.membership)
@@ -157,7 +150,7 @@ def refit(
         if reverse is not None and reverse.misfit < 1.5 * single.misfit:
             contest.enter_polished(reverse)
 
-    while not (contest.is_close() or (neck and neck.is_open)):
+    while not contest.is_close():
         leader = contest.best()
         count = min(2 * len(leader.q.weight), MOST_CLUSTERS)
         if count <= len(leader.q.weight) or examples.worth < count * (2 * enough_for_a_map(d) + d * d):

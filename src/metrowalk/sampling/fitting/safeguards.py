@@ -9,12 +9,11 @@ import numpy as np
 from metrowalk.sampling.fitting.components import moments
 from metrowalk.sampling.fitting.examples import Examples
 from metrowalk.sampling.fitting.marginal import MIDDLES, with_slopes
-from metrowalk.sampling.fitting.neck import Neck
 from metrowalk.sampling.fitting.refit import CLOSE_FIT, Fit
 from metrowalk.sampling.mixture import Mixture, blend, log_sum_exp, unbent
 
 TAIL_PROBES = 500  # Student-t candidates that a run should try, whatever its length.
-SCOUT_DRAWS = 300  # Over the examples' worth, the share of a rival that may know better than they do.
+RIVAL_DRAWS = 300  # Over the examples' worth, the share of a rival that may know better than they do.
 STRETCH = (
     0.35  # The rise of the tables' log slopes for each unit of z in the tails, shared among coordinates.
 )
@@ -23,18 +22,11 @@ WIDE_SCALE = 2.0
 ANCHOR_SHARE = 0.05  # Shared by the peaks that the fit neglects.
 
 
-def with_scouts(
-    best: Fit, closest: Fit, examples: Examples, neck: Neck | None, walled: bool, rough: np.ndarray
-) -> Mixture:
+def with_rival(best: Fit, closest: Fit, examples: Examples, walled: bool) -> Mixture:
     """Add what may lie past the edge of the examples. `walled` says that this edge has often met -inf."""
-    q = best.q
-    if closest.misfit < 0.6 * best.misfit:
-        q = blend(q, closest.q, float(np.clip(SCOUT_DRAWS / examples.worth, 0.04 if walled else 0.3, 0.6)))
-    if neck:
-        for fit in closest.q, neck.local_fit(examples, closest.q.order[0], rough):
-            if fit and (deep := neck.component(fit)):
-                q = blend(q, deep, 0.2 if neck.is_open else 0.025)
-    return q
+    if closest.misfit >= 0.6 * best.misfit:
+        return best.q
+    return blend(best.q, closest.q, float(np.clip(RIVAL_DRAWS / examples.worth, 0.04 if walled else 0.3, 0.6)))
 
 
 def with_heavy_tails(q: Mixture, misfit: float, examples: Examples, ess: float) -> Mixture:

@@ -6,10 +6,12 @@ from functools import cached_property, partial
 import numpy as np
 
 from metrowalk.parameters.layout import Layout
+from metrowalk.parameters.transform import PLAIN
 from metrowalk.sampling.limits import HUGE, at_limits
 from metrowalk.sampling.search.climb import Climbers, LogDensity, both_ways, climb, difference_span, reach
 
 CELL_SD = 0.3  # About the SD of a uniform number in one integer's cell.
+SPIKE_HEIGHT = 25  # The log of the most that a spike may be expected to rise above its slab.
 
 
 @dataclass
@@ -128,6 +130,23 @@ def broad_base(log_density: LogDensity, layout: Layout, peak: Peak, rng: np.rand
             best, most = Peak(peak.point, height, scale * peak.frame, sharp=False), mass
         last = mass
     return best
+
+
+def spikes_at_zero(log_density: LogDensity, layout: Layout, peak: Peak) -> tuple[np.ndarray, np.ndarray]:
+    """Points and heights where setting a coordinate to 0 gives far more than the peak's normal would.
+
+    A spike-and-slab prior puts a mode there, in a basin too narrow for any start to hit.
+    """
+    covariance = peak.frame @ peak.frame.T
+    drop = peak.point**2 / covariance.diagonal() / 2
+    rows = np.flatnonzero((layout.coordinates["kind"] == PLAIN) & (drop > 1e-4) & (drop < SPIKE_HEIGHT))
+    points = peak.point - (covariance * peak.point / covariance.diagonal()).T[rows]
+    points[np.arange(len(rows)), rows] = 0.0
+    heights = log_density(points)
+    points, heights, axes = (each[heights > peak.height - drop[rows] + 1] for each in (points, heights, rows))
+    aside = 0.2 * np.sqrt(covariance.diagonal()) * np.eye(len(drop))[axes]
+    stands_out = heights > log_density(points + np.array([aside, -aside])).max(axis=0) + 0.5
+    return points[stands_out], heights[stands_out]
 
 
 def runaway(

@@ -1,6 +1,7 @@
 """Send out waves of climbers until they stop finding anything new, and keep the credible peaks."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from metrowalk.parameters.layout import Layout
 from metrowalk.sampling.limits import NOISE_PROBLEM, runaway_problem
 from metrowalk.sampling.mixture import Mixture, join, unbent
 from metrowalk.sampling.search.landscape import HEAVY, Landscape
-from metrowalk.sampling.search.peaks import Peak, broad_base, runaway
+from metrowalk.sampling.search.peaks import Peak, broad_base, runaway, spikes_at_zero
 from metrowalk.sampling.search.starts import Starts
 from metrowalk.sampling.target import Target
 
@@ -28,7 +29,6 @@ class Survey:
     peaks: Mixture
     log_mass: np.ndarray
     sharp: np.ndarray
-    neck: float  # The highest log density seen down a funnel; -inf if there is none.
     unlogged: bool  # Whether the values look like a plain density's, and not like its log's.
     cut: np.ndarray  # Where to open each circle, away from the peaks.
     problems: list[str]
@@ -57,6 +57,9 @@ def survey(target: Target, starts: Starts, first: np.ndarray, height: float, all
         search.explore(*starts.in_a_neck(search.log_density, best.point, best.height))
     points, heights = starts.along_integers(search.log_density, best.point, best.height - 2 * HEAVY)
     search.explore(points[:MOST_PEAKS], heights[:MOST_PEAKS])
+    for peak in islice(search.peaks, 2 * MOST_PEAKS):  # The list grows as spikes are found.
+        if peak.log_mass > search.proven_mass - 2 * HEAVY:
+            search.explore(*spikes_at_zero(search.log_density, layout, peak))
     for peak in search.credible()[:MOST_BASES]:
         base = broad_base(search.log_density, layout, peak, starts.rng) if peak.sharp else None
         if base is not None:
@@ -64,10 +67,8 @@ def survey(target: Target, starts: Starts, first: np.ndarray, height: float, all
 
     peaks = search.credible()
     problems = _problems(search, peaks, started)
-    neck = max(search.necks, default=-np.inf)
-    if neck < peaks[0].height + layout.dimension:  # A funnel that matters rises far above the bulk.
-        neck = -np.inf
-    else:  # Hints along one funnel are much alike.
+    # A funnel that matters rises far above the bulk. Hints along one are much alike.
+    if max(search.necks, default=-np.inf) >= peaks[0].height + layout.dimension:
         peaks = [peak for n, peak in enumerate(peaks) if peak.sharp or n < FUNNEL_HINTS]
     peaks = peaks[:MOST_PEAKS]
     points, log_mass = np.array([peak.point for peak in peaks]), np.array([peak.log_mass for peak in peaks])
@@ -85,7 +86,7 @@ def survey(target: Target, starts: Starts, first: np.ndarray, height: float, all
     normals = normals.weighted(np.exp(log_mass - log_mass[0]) + 0.2 / len(peaks))
     sharp = np.array([peak.sharp for peak in peaks])
     fence = np.outer([-np.inf, np.inf], np.ones(layout.dimension))
-    return Survey(normals, log_mass, sharp, neck, search.looks_unlogged(), cut, problems, fence)
+    return Survey(normals, log_mass, sharp, search.looks_unlogged(), cut, problems, fence)
 
 
 def _wants_more(search: Landscape, started: int) -> bool:
