@@ -6,9 +6,11 @@ import numpy as np
 
 from metrowalk.sampling.fitting.components import enough_for_a_map, fit_map
 from metrowalk.sampling.fitting.examples import Examples
+from metrowalk.sampling.fitting.marginal import stretched
 from metrowalk.sampling.fitting.polish import evened, parameter_count, polish
 from metrowalk.sampling.mixture import GRID, Mixture
 
+STRETCH = 0.7
 BEHIND = 2.5  # The stretches behind the frontier that a fit learns from.
 
 
@@ -39,7 +41,7 @@ class Frontier:
 
     def component(self, fit: Mixture) -> Mixture:
         """`fit`, with its driver spread round the frontier and all else following."""
-        moved = fit.select([0])
+        moved = stretched(fit, STRETCH)
         places = self.place + abs(self.stretch) * GRID
         moved.table[0, 0] = (places - moved.center[0, 0]) / moved.scale[0, 0] - moved.linear[0, 0, 0]
         moved.log_slope[0, 0] = np.log(abs(self.stretch) / moved.scale[0, 0])

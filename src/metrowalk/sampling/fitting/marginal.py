@@ -45,6 +45,11 @@ def with_slopes(q: Mixture, log_slope: np.ndarray) -> Mixture:
     return q._replace(table=table, log_slope=np.log(np.diff(table) / GRID_STEP))
 
 
+def stretched(q: Mixture, rise: float) -> Mixture:
+    """`q` with longer tails: its log slopes gain `rise` for each unit of z, shared among the coordinates."""
+    return with_slopes(q, q.log_slope + rise / math.sqrt(q.order.shape[1]) * np.clip(abs(MIDDLES) - 1.2, 0, 2))
+
+
 def with_open_tails(log_slope: np.ndarray, edge: float) -> np.ndarray:
     """Beyond z = ±`edge`, let the slope grow, and soon be no less than it is in the middle.
 

@@ -8,15 +8,13 @@ import numpy as np
 
 from metrowalk.sampling.fitting.components import moments
 from metrowalk.sampling.fitting.examples import Examples
-from metrowalk.sampling.fitting.marginal import MIDDLES, with_slopes
+from metrowalk.sampling.fitting.marginal import stretched
 from metrowalk.sampling.fitting.refit import CLOSE_FIT, Fit
 from metrowalk.sampling.mixture import Mixture, blend, log_sum_exp, unbent
 
 TAIL_PROBES = 500  # Student-t candidates that a run should try, whatever its length.
 RIVAL_DRAWS = 300  # Over the examples' worth, the share of a rival that may know better than they do.
-STRETCH = (
-    0.35  # The rise of the tables' log slopes for each unit of z in the tails, shared among coordinates.
-)
+STRETCH = 0.35  # Of the tails, at most.
 WIDE_SHARE = 0.15  # Of the probes, from a normal that ignores all that the other components assume.
 WIDE_SCALE = 2.0
 ANCHOR_SHARE = 0.05  # Shared by the peaks that the fit neglects.
@@ -31,9 +29,8 @@ def with_rival(best: Fit, closest: Fit, examples: Examples, walled: bool) -> Mix
 
 def with_heavy_tails(q: Mixture, misfit: float, examples: Examples, ess: float) -> Mixture:
     """Stretch each coordinate's tails, raise the Student-t share, and add one wide component."""
-    stretch = STRETCH * min(1, (2 * misfit / CLOSE_FIT) ** 2) / np.sqrt(q.order.shape[1])
     probes = float(np.clip(max(TAIL_PROBES / ess, misfit / 2), 0.05, 0.25))
-    q = with_slopes(q, q.log_slope + stretch * np.clip(abs(MIDDLES) - 1.2, 0, 2))
+    q = stretched(q, STRETCH * min(1, (2 * misfit / CLOSE_FIT) ** 2))
     mean, frame = moments(examples)
     frame = np.hstack([WIDE_SCALE * frame, 0.1 * q.linear_frame(int(q.weight.argmax()))])
     share = min(0.1, WIDE_SHARE * probes * max(1, (misfit / CLOSE_FIT / 2) ** 2))

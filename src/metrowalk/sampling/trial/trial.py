@@ -23,7 +23,7 @@ from metrowalk.sampling.workers.blas import one_blas_thread
 
 THIN = 1.6  # The log of a weight, over that of an ordinary large one, at which q counts as too thin.
 RARE = 30  # A weight, over the mean, at which a default run visits a small region too seldom.
-TOLERANCE = 6  # The multiple of a negligible mass that an epoch may miss.
+TOLERANCE = 10  # The multiple of a negligible mass that an epoch may miss.
 UPHEAVAL = 0.1  # A share of the mass that calls for a new epoch before anything else is looked for.
 MOST_PATCHES = 150
 VV = os.environ.get("VV")
@@ -40,7 +40,7 @@ def is_due(learned: Learned, epoch: Epoch, kept: bool) -> bool:
     tried, taken = epoch.counts_by_move()
     good = epoch.index > 1 and taken[FRESH] > tried[FRESH] / 2
     return (kept and learned.tried == -np.inf) or bool(
-        (kept or good) and np.exp(log_w - top).mean() < 1 / max(RARE, log_w.size / 1000)
+        (kept or good) and np.exp(log_w - top).mean() < 1 / max(RARE / 2, log_w.size / 1000)
     )
 
 
