@@ -153,7 +153,7 @@ def on_trial(
     if len(trial.learned.patches) >= MOST_PATCHES:
         return replace(trial.learned, problem="too many"), None
     if missed > TOLERANCE * least:
-        return replace(trial.learned, tried=-np.inf if trial.upheaval else thin), trial.proposal
+        return replace(trial.learned, dug=learned.dug, tried=-np.inf), trial.proposal
     return replace(trial.learned, tried=max(rare, log_w.max() + 0.5)), None
 
 
