@@ -1,5 +1,7 @@
 """A quick seeded part of `python -m benchmarks.calibration`: one target of each kind of difficulty."""
 
+import itertools
+
 import pytest
 
 from benchmarks.calibration import WRONG, calibrate
@@ -23,12 +25,23 @@ QUICK = [
     "coupled_bits",
     "change_point",
     "permutation",
+    "walled_groups",
+    "group_log_scale",
+    "horseshoe",
+    "local_level",
+    "product_of_two",
+    "saturation",
+    "outlier_mixture",
 ]
+# A run can lose a whole part of these and still mix well, and it does so only with some seeds.
+TREACHEROUS = ["beta_binomial", "dose_response", "spike_and_slab"]
 
 
-@pytest.mark.parametrize("name", QUICK)
-def test_a_default_run_is_right(name):
-    run = calibrate(TARGETS[name](), seed=0)
+@pytest.mark.parametrize(
+    ("name", "seed"), [*((name, 0) for name in QUICK), *itertools.product(TREACHEROUS, range(4))]
+)
+def test_a_default_run_is_right(name, seed):
+    run = calibrate(TARGETS[name](), seed)
     assert run.verdict == "right", run.note
     if run.evidence:
         error, standard_error = run.evidence

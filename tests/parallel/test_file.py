@@ -9,6 +9,7 @@ import pytest
 
 import metrowalk as mw
 from metrowalk.sampling.checkpoint import keeper, plain_data, store
+from tests.sampling.support import assert_mean
 
 
 @pytest.fixture
@@ -27,6 +28,22 @@ def test_a_checkpoint_of_format_1_still_loads(path):
     np.testing.assert_array_equal(result["total"], result["v"].sum(axis=2) + result["k"])
     np.testing.assert_array_equal(result.log_density, -(result["v"] ** 2).sum(axis=2) - result["k"])
     assert np.ptp(result["angle"]) > 0
+
+
+def test_a_run_that_release_0_1_left_unfinished_resumes(path):
+    """state_1.ckpt is never to be made again: every later release must resume it."""
+
+    def log_density(a, scale):
+        return -0.5 * (a - 0.3 * scale) ** 2 + 3 * np.log(scale) - 2 * scale
+
+    before = mw.load(shutil.copy(Path(__file__).with_name("state_1.ckpt"), path))
+    assert not before.converged
+    result = mw.sample(log_density, {"a": mw.Real(), "scale": mw.Real(0)}, ess=400, checkpoint=path)
+    length = before["a"].shape[1]
+    assert length > 50
+    np.testing.assert_array_equal(result.warm_up["a"][:, :length], before["a"])
+    np.testing.assert_array_equal(mw.load(path)["a"], result["a"])
+    assert_mean(result["scale"], 2)
 
 
 def test_a_truncated_checkpoint_is_refused_and_left(model, path):
@@ -81,10 +98,11 @@ def test_paths(model, tmp_path):
     assert list(tmp_path.iterdir()) == [odd]
 
 
-def test_another_release_reads_the_draws_but_does_not_resume(model, alone, assert_same, path, monkeypatch):
-    model.sample(checkpoint=path)
-    monkeypatch.setattr(keeper, "version", lambda name: "99")
-    with pytest.raises(ValueError, match="another metrowalk"):
+def test_a_later_releases_draws_are_read_but_not_resumed(model, alone, assert_same, path, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(keeper, "STATE_VERSION", keeper.STATE_VERSION + 1)
+        model.sample(checkpoint=path)
+    with pytest.raises(ValueError, match=r"a later metrowalk.*upgrade"):
         model.sample(checkpoint=path)
     assert_same(mw.load(path), alone)
     with closing(sqlite3.connect(path)) as connection:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import metrowalk as mw
+from metrowalk.sampling import run
 from metrowalk.sampling.checkpoint.keeper import Keeper
 from metrowalk.sampling.checkpoint.sameness import WITNESSES
 
@@ -110,6 +111,20 @@ def test_a_larger_budget_finishes_a_run_that_ran_out(model, path, budget):
     assert mw.load(path).problems == caught.value.result.problems
     result = model.sample(ess=2000, checkpoint=path)
     np.testing.assert_array_equal(mw.load(path)["a"], result["a"])
+
+
+def test_a_larger_budget_finishes_the_check_of_the_tails(model, path, monkeypatch):
+    began, on_trial = [], run.on_trial
+
+    def watched(driver, *arguments):
+        began.append(driver.target.tally.evaluations)
+        return on_trial(driver, *arguments)
+
+    monkeypatch.setattr(run, "on_trial", watched)
+    model.sample()
+    with pytest.raises(mw.NotConverged, match="before the far tails were checked"):
+        model.sample(max_evaluations=began[0] + 50, checkpoint=path)
+    assert model.sample(checkpoint=path).converged
 
 
 def test_the_checkpoint_supplies_the_seed(model, alone, assert_same, path):

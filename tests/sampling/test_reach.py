@@ -71,8 +71,8 @@ def test_starts_take_the_place_of_our_own_spread():
 def test_each_epoch_weighs_its_first_states_by_its_own_proposal(monkeypatch):
     begin_epoch, gaps = Run._begin_epoch, []
 
-    def watched(run):
-        begin_epoch(run)
+    def watched(run, *arguments):
+        begin_epoch(run, *arguments)
         epoch = run.state.epoch
         gaps.append(abs(epoch.states[:, LOG_Q] - epoch.proposal.q.log_density(epoch.states[:, -1:])).max())
 

@@ -71,7 +71,10 @@ def check(layout: Layout, settings: Settings, state: State, draws: np.ndarray) -
     faults = _at_limits(layout, x)
     hints: list[str] = []
     if survey is not None:
-        faults = survey.problems or faults or _unresolved(layout, x) or near_noise(layout, survey, x)
+        untried = [state.learned.problem] if state.learned and state.learned.problem else []
+        faults = (
+            survey.problems or faults or untried or _unresolved(layout, x) or near_noise(layout, survey, x)
+        )
         shortfalls += _unvisited_peaks(layout, survey, x, ess)
     highest = log_density.max()
     nearly_zero = np.mean((log_density > 0) & (log_density < 1e-3 * highest)) > 0.05
@@ -92,8 +95,6 @@ def _coverage(settings: Settings, state: State, verdict: Verdict) -> list[str]:
     """What is wrong with draws that look well mixed."""
     if state.epoch.index == 0 and not state.settled:
         return ["The budget ran out during warm-up. Raise max_evaluations."]
-    if state.learned and state.learned.problem:
-        return [state.learned.problem]
     if verdict.trusted_ess(settings.ess) < settings.ess:
         return [
             f"One candidate carried {verdict.largest_weight:.1%} of the weight, so the target reaches into a "

@@ -62,6 +62,10 @@ class Epoch:
         tried = self.chains * np.bincount(moves, minlength=COORDINATE + 1)
         return tried, np.bincount(moves, accepted, COORDINATE + 1)
 
+    def acceptance_by_move(self) -> np.ndarray:
+        tried, taken = self.counts_by_move()
+        return (taken + 0.1) / (tried + 1)
+
     def fresh_log_weights(self) -> np.ndarray:
         """The importance weights of the fresh draws, as (chain, fresh step)."""
         return self.log_weights[:, : self.length][:, self.moves(0, self.length) == FRESH]

@@ -31,6 +31,7 @@ def _is_past_the_tail(target: Target, failure: np.ndarray, u: np.ndarray) -> boo
     beyond = (failure > u.max(axis=0)) | (failure < u.min(axis=0))
     if not (beyond & target.layout.logarithmic).any():
         return False
-    nearest = u[abs(u - failure)[:, beyond].sum(axis=1).argmin()]
-    heights = target.log_density(nearest + np.linspace(0, 1, 33)[:, None] * (failure - nearest) * beyond)
+    # The very nearest draw may be a fluke, where the density has died away already.
+    near = u[np.argsort(abs(u - failure)[:, beyond].sum(axis=1))[len(u) // 500]]
+    heights = target.log_density(near + np.linspace(0, 1, 33)[:, None] * (failure - near) * beyond)
     return bool(heights[-1] == -np.inf and heights[(heights == -np.inf).argmax() - 1] < heights[0] - 3)

@@ -67,7 +67,9 @@ class Mixture(NamedTuple):
     def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Rows of u from the first component."""
         z, u = rng.standard_normal((2, count, self.order.shape[1]))
-        z *= np.where(rng.random(count) < self.tail[0], np.sqrt(TAIL_DF / rng.chisquare(TAIL_DF, count)), 1)[:, None]
+        z *= np.where(rng.random(count) < self.tail[0], np.sqrt(TAIL_DF / rng.chisquare(TAIL_DF, count)), 1)[
+            :, None
+        ]
         _unmap_rows(self, 0, z, u, self.scratch()[0])
         return u
 

@@ -124,12 +124,14 @@ class Run:
         if settings.draws and state.settled:
             return False
         spare = self._room() - settings.counted_steps
-        judged, patched = on_trial(self.driver, survey.fence, learned, old, spare * old.chains)
+        judged, patched = on_trial(self.driver, survey.fence, learned, old, kept, spare * old.chains)
         if patched is None:
             state.learned = judged
-            return judged.problem != learned.problem
+            return judged.problem is not None
         self._begin_epoch(judged, patched)
-        state.goal = min(old.length, math.ceil(settings.planned_ess / old.chains), self._room() - settings.counted_steps)
+        state.goal = min(
+            old.length, math.ceil(settings.planned_ess / old.chains), self._room() - settings.counted_steps
+        )
         state.settled = False
         return True
 

@@ -34,7 +34,9 @@ class Learned:
     fit: Mixture  # q without its safeguards.
     examples: Examples
     patches: tuple[Patch, ...] = ()  # All that trials have found, needed now or not.
-    dug: tuple[tuple[int, int], ...] = ()  # The coordinate and sign of each tail that was followed to its end.
+    dug: tuple[
+        tuple[int, int], ...
+    ] = ()  # The coordinate and sign of each tail that was followed to its end.
     tried: float = -np.inf  # The log weight up to which the present q has stood trial.
     problem: str | None = None  # Why its trial could not be finished.
 
@@ -57,8 +59,7 @@ def next_proposal(
     layout: Layout, settings: Settings, survey: Survey, learned: Learned, epoch: Epoch
 ) -> tuple[Learned, Proposal]:
     rng, d = settings.stream(FIT, epoch.index), layout.dimension
-    tried, taken = epoch.counts_by_move()
-    acceptance, log_weights = (taken + 0.1) / (tried + 1), epoch.fresh_log_weights()
+    acceptance, log_weights = epoch.acceptance_by_move(), epoch.fresh_log_weights()
 
     # Threads only slow these small products down, and would let the machine's size change their rounding.
     with one_blas_thread, np.errstate(all="ignore"):

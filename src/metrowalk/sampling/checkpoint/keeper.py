@@ -18,6 +18,7 @@ from metrowalk.results.checkpoint_file import NotACheckpoint, reading
 from metrowalk.results.rows import Rows
 from metrowalk.sampling.checkpoint import plain_data, sameness
 from metrowalk.sampling.checkpoint.journal import Entry, Journal, merged
+from metrowalk.sampling.checkpoint.migrations import STATE_VERSION
 from metrowalk.sampling.checkpoint.snapshot import Snapshot
 from metrowalk.sampling.checkpoint.store import Busy, Page, Store, Update, lock
 from metrowalk.sampling.kernel import X
@@ -27,6 +28,7 @@ from metrowalk.sampling.search.starts import UserStarts
 from metrowalk.sampling.settings import Settings
 from metrowalk.sampling.state import State
 from metrowalk.sampling.target import Tally, Target
+from metrowalk.sampling.warm_up import Learned
 
 INTERVAL = 2.0  # Seconds from the end of one write to the next. A kill costs about this much.
 BACKLOG_BYTES = 2**22  # Of draws. More are written sooner, so that little is left for the run to wait for.
@@ -77,16 +79,16 @@ class Keeper:
             try:
                 with reading(store.connection, self._path) as tables:
                     run = json.loads(tables.record("run"))
-                    if run["release"] != self._release:
+                    if (state_version := run.get("state", 1)) > STATE_VERSION:
                         raise plain_data.OtherVersion
-                    snapshot = Snapshot.read(tables)
+                    snapshot = Snapshot.read(tables, state_version)
                     entries = merged([e for d in tables.journal() for e in plain_data.loads(d, tables.array)])
                     store.take_stock(snapshot)
             except NotACheckpoint as error:
                 raise ValueError(f"{error} It was left as it is; give checkpoint another path.") from None
             except plain_data.OtherVersion:
-                cure = "metrowalk.load still reads its draws. To resume it, install the one that wrote it."
-                raise self._refusal(f"is of another metrowalk ({run['release']})", cure) from None
+                cure = "metrowalk.load still reads its draws. To resume it, upgrade metrowalk."
+                raise self._refusal(f"is of a later metrowalk ({run['release']})", cure) from None
             if snapshot.state is None and not any(np.isfinite(v.log_density).any() for _, v in entries):
                 return  # Its run never found its feet, so there is nothing to keep or to protect.
             if adopt_seed:
@@ -120,6 +122,12 @@ class Keeper:
                 saved, entries, anew = Snapshot(), list(saved.search), True
             else:
                 _take_up(target, state)
+                if (learned := state.learned) and not (now.draws and state.settled):
+                    stricter = now.planned_ess > before.planned_ess
+                    if stricter or (learned.problem and budgets[1] > budgets[0]):
+                        state.learned = Learned(
+                            learned.fit, learned.examples, learned.patches
+                        )  # A new trial.
                 if now.ess < before.ess or (now.max_evaluations and budgets[1] < budgets[0]):
                     state.goal = 0  # It may have enough already.
         self.tally.evaluations, self.tally.failures = saved.evaluations, saved.failures
@@ -191,7 +199,9 @@ class Keeper:
     def _update(self, page: Page, rows: Rows | None = None) -> Update:
         rows = rows or outcome(self._layout, self.settings, self.tally, page.snapshot.shown, [UNFINISHED])
         run = {"release": self._release, "identity": self._identity, "length": self._asked_length()}
-        return Update(page, len(page.entries), rows, run | {"calls": int(self.tally.calls)})
+        return Update(
+            page, len(page.entries), rows, run | {"state": STATE_VERSION, "calls": int(self.tally.calls)}
+        )
 
     def _start(self, update: Update) -> SimpleQueue[Exception | None]:
         """The outcome comes by a queue: Ctrl-C while polling a Future can leave its lock held."""

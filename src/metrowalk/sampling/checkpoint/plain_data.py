@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from metrowalk.sampling.checkpoint.migrations import STATE_VERSION, migrated
+
 COPIED_BYTES = 2**16  # A larger array is shared with the run, which replaces it and never changes it.
 INLINE_BYTES = 2**12
 
@@ -60,7 +62,7 @@ def dumps(tree: Any, keep: Callable[[np.ndarray], str] | None = None) -> bytes:
     return json.dumps(tree, default=array).encode()
 
 
-def loads(data: bytes, fetch: Callable[[str], np.ndarray]) -> Any:
+def loads(data: bytes, fetch: Callable[[str], np.ndarray], version: int = STATE_VERSION) -> Any:
     def value(node: dict[str, Any]) -> Any:
         match node:
             case {"npy": text}:
@@ -73,13 +75,13 @@ def loads(data: bytes, fetch: Callable[[str], np.ndarray]) -> Any:
                 return tuple(items)
             case {"dict": pairs}:
                 return dict(pairs)
-        return _instance(*node["class"], members=dict(node["fields"]))
+        module, name = node["class"]
+        return _instance(module, name, migrated(name, dict(node["fields"]), version))
 
     return json.loads(data, object_hook=value)
 
 
-def _instance(*place: str, members: dict[str, Any]) -> Any:
-    module, name = place
+def _instance(module: str, name: str, members: dict[str, Any]) -> Any:
     ours = module.startswith("metrowalk.") and module in sys.modules
     kind: Any = vars(sys.modules[module]).get(name) if ours else None
     if (

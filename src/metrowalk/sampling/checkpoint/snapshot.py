@@ -41,8 +41,8 @@ class Snapshot:
         return plain_data.tree_of(replace(self, state=_hollow(self.state), earlier=_hollow(self.earlier)))
 
     @staticmethod
-    def read(tables: Tables) -> "Snapshot":
-        snapshot: Snapshot = plain_data.loads(tables.record("snapshot"), tables.array)
+    def read(tables: Tables, version: int) -> "Snapshot":
+        snapshot: Snapshot = plain_data.loads(tables.record("snapshot"), tables.array, version)
         for state in filter(None, (snapshot.state, snapshot.earlier)):
             length, state.epoch.length = state.epoch.length, 0
             state.epoch.reserve(length)

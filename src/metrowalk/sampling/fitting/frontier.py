@@ -10,7 +10,7 @@ from metrowalk.sampling.fitting.marginal import stretched
 from metrowalk.sampling.fitting.polish import evened, parameter_count, polish
 from metrowalk.sampling.mixture import GRID, Mixture
 
-STRETCH = 0.7
+LONGER_TAILS = 0.7  # A fit to few examples makes the ridge too narrow.
 BEHIND = 2.5  # The stretches behind the frontier that a fit learns from.
 
 
@@ -19,6 +19,10 @@ class Frontier:
     driver: int  # The coordinate, such as the log of a group-level SD.
     place: float
     stretch: float  # The distance over which a fit is trusted. Its sign points outward.
+
+    @property
+    def edge(self) -> tuple[int, int]:
+        return self.driver, 1 if self.stretch > 0 else -1
 
     def depth(self, u: np.ndarray) -> np.ndarray:
         """How many stretches beyond the frontier each point lies."""
@@ -41,7 +45,7 @@ class Frontier:
 
     def component(self, fit: Mixture) -> Mixture:
         """`fit`, with its driver spread round the frontier and all else following."""
-        moved = stretched(fit, STRETCH)
+        moved = stretched(fit, LONGER_TAILS)
         places = self.place + abs(self.stretch) * GRID
         moved.table[0, 0] = (places - moved.center[0, 0]) / moved.scale[0, 0] - moved.linear[0, 0, 0]
         moved.log_slope[0, 0] = np.log(abs(self.stretch) / moved.scale[0, 0])

@@ -47,7 +47,9 @@ def with_slopes(q: Mixture, log_slope: np.ndarray) -> Mixture:
 
 def stretched(q: Mixture, rise: float) -> Mixture:
     """`q` with longer tails: its log slopes gain `rise` for each unit of z, shared among the coordinates."""
-    return with_slopes(q, q.log_slope + rise / math.sqrt(q.order.shape[1]) * np.clip(abs(MIDDLES) - 1.2, 0, 2))
+    return with_slopes(
+        q, q.log_slope + rise / math.sqrt(q.order.shape[1]) * np.clip(abs(MIDDLES) - 1.2, 0, 2)
+    )
 
 
 def with_open_tails(log_slope: np.ndarray, edge: float) -> np.ndarray:

@@ -24,14 +24,14 @@ class Patch:
     examples: Examples
     log_mass: float
 
-    def log_missed(self, q: Mixture, log_weight: float) -> float:
-        """The log mass of the part where log p/q is above `log_weight`."""
+    def missed(self, q: Mixture, log_evidence: float, weight: float) -> float:
+        """The mass of the part where w is above `weight` times its mean, over that of the whole target."""
         own = self.examples
-        share = own.weight @ (own.log_p - q.log_density(own.u) > log_weight) / own.worth
-        return self.log_mass + math.log(share) if share else -np.inf
+        thin = own.log_p - q.log_density(own.u) > log_evidence + math.log(weight)
+        return math.exp(min(self.log_mass - log_evidence, 100)) * float(own.weight @ thin) / own.worth
 
     def is_needed(self, q: Mixture, log_evidence: float, least: float) -> bool:
-        return self.log_missed(q, log_evidence + math.log(COVERED)) > log_evidence + math.log(least / 2)
+        return self.missed(q, log_evidence, COVERED) > least / 2
 
     def added_to(self, q: Mixture, log_evidence: float) -> Mixture:
         """A patch is a rough fit, so a small one gets many times its share of the mass."""

@@ -79,7 +79,9 @@ class _Contest:
 
     def enter_polished(self, fit: Fit) -> None:
         size = parameter_count(fit.q)
-        few = evened(self.examples, size).thinned(min(max(POLISH_EXAMPLES, 6 * size), 3000 + 2 * size), self.rng)
+        few = evened(self.examples, size).thinned(
+            min(max(POLISH_EXAMPLES, 6 * size), 3000 + 2 * size), self.rng
+        )
         # The least tail share is a safeguard, and the rest of q should not bend to make up for it.
         bare = fit.q._replace(tail=fit.q.tail - 0.9 * LEAST_TAIL)
         for unfold in (True, False) if fit is not self.rivals[0] or fit.misfit > 2 * CLOSE_FIT else (False,):

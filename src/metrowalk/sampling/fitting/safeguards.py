@@ -24,7 +24,9 @@ def with_rival(best: Fit, closest: Fit, examples: Examples, walled: bool) -> Mix
     """Add what may lie past the edge of the examples. `walled` says that this edge has often met -inf."""
     if closest.misfit >= 0.6 * best.misfit:
         return best.q
-    return blend(best.q, closest.q, float(np.clip(RIVAL_DRAWS / examples.worth, 0.04 if walled else 0.3, 0.6)))
+    return blend(
+        best.q, closest.q, float(np.clip(RIVAL_DRAWS / examples.worth, 0.04 if walled else 0.3, 0.6))
+    )
 
 
 def with_heavy_tails(q: Mixture, misfit: float, examples: Examples, ess: float) -> Mixture:

@@ -5,8 +5,9 @@ to the last stretch alone holds a little further. Its draws weigh what lies beyo
 in the cross-entropy method for rare events (Rubinstein 1997).
 """
 
-import math, os
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,10 +23,11 @@ LONG_TAIL = 2.5  # The distance from 1% to 0.2%, over that from 15% to 1%: 0.4 f
 MOST_STEPS = 40
 PATIENCE = 3  # Steps in a row that learn too little to advance.
 LEAST_WORTH = 6  # Effective draws beyond the frontier, for it to advance.
+HAIR = 1e-9  # A width, relative to the coordinates, at which fits begin to drown in rounding.
 
 
-def suspect_edges(examples: Examples, smooth: np.ndarray) -> list[Frontier]:
-    """The tails of the `smooth` coordinates that are very long, or along which the rest narrows.
+def suspect_edges(examples: Examples, smooth: np.ndarray) -> list[tuple[Frontier, bool]]:
+    """The tails of the `smooth` coordinates that are very long or narrow the rest, and whether each narrows.
 
     Mass that dwindles for lack of room needs no fall in the density, and that is how narrowing shows.
     """
@@ -39,10 +41,13 @@ def suspect_edges(examples: Examples, smooth: np.ndarray) -> list[Frontier]:
             last, band = weight * (share < 0.01), weight * ((share > 0.03) & (share < 0.15))
             fall = band @ log_p / band.sum() - last @ log_p / last.sum()
             fall += math.sqrt(math.log(d) * d / kish(last))  # The most that chance gives in any of the tails.
-            if d > 1 and place != inner and (fall < LEAST_FALL or (far - place) / (place - inner) > LONG_TAIL):
+            if (
+                d > 1
+                and place != inner
+                and (fall < LEAST_FALL or (far - place) / (place - inner) > LONG_TAIL)
+            ):
                 suspects.append((fall, Frontier(driver, float(place), float(place - inner) / 2)))
-    if os.environ.get("VV"): print("     suspects", [(round(float(f),1),s.driver,s.stretch>0) for f,s in suspects])
-    return [frontier for _, frontier in sorted(suspects, key=lambda suspect: suspect[0])]
+    return [(frontier, fall < LEAST_FALL) for fall, frontier in sorted(suspects, key=lambda pair: pair[0])]
 
 
 def dig(scouts: Scouts, frontier: Frontier, examples: Examples, log_least: float) -> Iterator[Patch]:
@@ -56,19 +61,17 @@ def dig(scouts: Scouts, frontier: Frontier, examples: Examples, log_least: float
             return
         fit = fit or frontier.fit(frontier.levelled(examples), order, layout.integer)
         if fit is None:
-            if os.environ.get("VV"): print("nofit", end=" ")
-            frontier, stalled = Frontier(frontier.driver, frontier.place, 1.4 * frontier.stretch), stalled + 1
+            frontier, stalled = replace(frontier, stretch=1.4 * frontier.stretch), stalled + 1
             continue
         q = frontier.component(fit)
         new, patch = _probe(scouts, frontier, q, count)
         examples = pool(frontier.levelled(examples).scaled(0.7), frontier.levelled(new))
         beyond = patch.examples
-        if os.environ.get("VV"): print(f"{frontier.place:.2f}~{frontier.stretch:.2f}:{patch.log_mass-log_least:.1f}/{beyond.worth:.0f}", end=" ")
         if beyond.worth < count / 5:
             fit = None
         # Draws that miss the ridge understate the mass, so it takes better ones to show that none is left.
         if beyond.worth < (LEAST_WORTH if patch.log_mass > log_least else count / 10):
-            frontier, stalled = Frontier(frontier.driver, frontier.place, 0.8 * frontier.stretch), stalled + 1
+            frontier, stalled = replace(frontier, stretch=0.8 * frontier.stretch), stalled + 1
             continue
         yield patch
         if patch.log_mass < log_least:
@@ -77,6 +80,17 @@ def dig(scouts: Scouts, frontier: Frontier, examples: Examples, log_least: float
         advance = float(quantiles(frontier.depth(beyond.u), beyond.weight, [passed])[0])
         place, growth = frontier.place + advance * frontier.stretch, min(max(0.8 * advance, 0.6), 1.6)
         frontier, stalled = Frontier(frontier.driver, place, growth * frontier.stretch), 0
+
+
+def is_too_narrow(scouts: Scouts, deepest: np.ndarray, examples: Examples) -> bool:
+    """Whether a hair's breadth changes the density at the `deepest` point, though not where it is low."""
+    u = np.array([deepest, examples.u[examples.log_p.argmin()]])
+    smooth = ~scouts.target.layout.integer
+    nudged = u * (1 + HAIR * smooth * scouts.rng.standard_normal((4, *u.shape)))
+    there, elsewhere = np.median(
+        abs(scouts.log_density(nudged.reshape(8, -1)).reshape(4, 2) - scouts.log_density(u)), axis=0
+    )
+    return bool(there > 0.5 and elsewhere < 0.01)
 
 
 def _probe(scouts: Scouts, frontier: Frontier, q: Mixture, count: int) -> tuple[Examples, Patch]:

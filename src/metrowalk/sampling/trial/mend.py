@@ -1,6 +1,6 @@
 """Fit a patch to one region where q is too thin, and weigh it: a small run, confined to that region."""
 
-import math, os
+import math
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from metrowalk.sampling.trial.scouts import LOCAL_MOVES, LOG_W, Scouts, Walls
 MOVES = np.array([FRESH, 1, FRESH, 2, FRESH, COORDINATE, FRESH, 1, FRESH, 3, FRESH, 2], np.int8)  # A stage.
 STAGES = 6
 WIDER = 1.2  # Walkers understate a region.
-TAIL = 0.3
+TAIL = 0.3  # The Student-t share of a patch.
 
 
 def mend(scouts: Scouts, proposal: Proposal, find: np.ndarray, level: float, log_least: float) -> Patch:
@@ -28,7 +28,6 @@ def mend(scouts: Scouts, proposal: Proposal, find: np.ndarray, level: float, log
     spreading = proposal._replace(cycle=LOCAL_MOVES)
     walk, at = scouts.walk(spreading, np.tile(find, (count, 1)), walls, 2 * len(LOCAL_MOVES))
     examples, log_mass = examples_from(layout, settings, walk, scouts.rng), -np.inf
-    log = []
     for stage in range(STAGES):
         q = _fit(examples, layout.logarithmic)
         own = proposal._replace(cycle=MOVES, q=q, step=coordinate_steps(q))
@@ -36,13 +35,13 @@ def mend(scouts: Scouts, proposal: Proposal, find: np.ndarray, level: float, log
         examples = pool(examples.scaled(0.5), examples_from(layout, settings, walk, scouts.rng))
         log_w = walk.fresh_log_weights().ravel()
         last, log_mass = log_mass, float(log_sum_exp(log_w)) - math.log(log_w.size)
-        log.append(f"{log_mass-log_least:.1f}/{kish(np.exp(log_w - log_mass)):.0f}")
         # The mass grows while the walkers are still spreading out, but seldom by much.
         if max(last, log_mass) < log_least - 5 / (1 + stage):
             break
-        if log_mass < last + 0.3 and (log_mass < log_least or kish(np.exp(log_w - log_mass)) > log_w.size / 7):
+        if log_mass < last + 0.3 and (
+            log_mass < log_least or kish(np.exp(log_w - log_mass)) > log_w.size / 7
+        ):
             break
-    if os.environ.get("VV"): print("        mend", find[:3].round(2), round(find[-1]-level,1), *log, examples.u.mean(0)[:4].round(2), examples.u.std(0)[:4].round(2))
     return Patch(_fit(examples, layout.logarithmic), examples, max(log_mass, last))
 
 

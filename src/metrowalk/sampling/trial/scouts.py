@@ -62,8 +62,12 @@ class Scouts:
     def target(self) -> Target:
         return self.driver.target
 
+    @property
+    def calls(self) -> int:
+        return self.target.tally.evaluations
+
     def _afford(self, calls: int) -> None:
-        if self.target.tally.evaluations + calls > self.last_call:
+        if self.calls + calls > self.last_call:
             raise OutOfCalls
 
     def log_density(self, u: np.ndarray) -> np.ndarray:

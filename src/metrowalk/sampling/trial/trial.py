@@ -1,6 +1,6 @@
 """Put an epoch's q on trial: dig along its suspect edges, hunt beyond the others, and mend what is found."""
 
-import math, os
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,10 +11,10 @@ from metrowalk.sampling.fitting.examples import Examples, pool, quantiles
 from metrowalk.sampling.fitting.patches import Patch, negligible_mass
 from metrowalk.sampling.harvest import examples_from, visited_examples
 from metrowalk.sampling.kernel import FRESH, Proposal
-from metrowalk.sampling.mixture import log_sum_exp
-from metrowalk.sampling.proposals import fence_around, within
+from metrowalk.sampling.mixture import Mixture, log_sum_exp
+from metrowalk.sampling.proposals import fence_around, learned_proposal, within
 from metrowalk.sampling.settings import TRIAL
-from metrowalk.sampling.trial.dig import dig, suspect_edges
+from metrowalk.sampling.trial.dig import dig, is_too_narrow, suspect_edges
 from metrowalk.sampling.trial.hunt import edges, hunt
 from metrowalk.sampling.trial.mend import mend
 from metrowalk.sampling.trial.scouts import LOG_P, LOG_W, OutOfCalls, Scouts, features
@@ -26,9 +26,18 @@ RARE = 30  # A weight, over the mean, at which a default run visits a small regi
 TOLERANCE = 10  # The multiple of a negligible mass that an epoch may miss.
 UPHEAVAL = 0.1  # A share of the mass that calls for a new epoch before anything else is looked for.
 MOST_PATCHES = 150
-VV = os.environ.get("VV")
+# With many coordinates there are ever more false leads. They may cost this share of the calls so far.
+WASTE_SHARE, LEAST_WASTE = 0.15, 4000
 
 NO_CALLS = "The budget ran out before the far tails were checked. Raise max_evaluations."
+NECK_CURE = (
+    "If it is the scale of a hierarchical model, give it a proper prior, and write the model non-centred: "
+    "theta = mu + tau * z."
+)
+
+
+class _Unending(Exception):
+    """There is more to find than the run can cover. The text says where."""
 
 
 def is_due(learned: Learned, epoch: Epoch, kept: bool) -> bool:
@@ -37,124 +46,160 @@ def is_due(learned: Learned, epoch: Epoch, kept: bool) -> bool:
     top = log_w.max(initial=-np.inf)
     if not top > learned.tried:
         return False
-    tried, taken = epoch.counts_by_move()
-    good = epoch.index > 1 and taken[FRESH] > tried[FRESH] / 2
-    return (kept and learned.tried == -np.inf) or bool(
-        (kept or good) and np.exp(log_w - top).mean() < 1 / max(RARE / 2, log_w.size / 1000)
-    )
+    if kept and learned.tried == -np.inf:
+        return True
+    good = epoch.index > 1 and epoch.acceptance_by_move()[FRESH] > 0.5
+    return bool((kept or good) and np.exp(log_w - top).mean() < 1 / max(RARE / 2, log_w.size / 1000))
 
 
 @dataclass
 class _Trial:
     scouts: Scouts
     learned: Learned
-    proposal: Proposal
+    proposal: Proposal  # With the patches so far.
     known: Examples  # Points that are typical of where they lie.
     log_evidence: float  # Of what the epoch has seen.
     least: float  # A negligible share of it.
-    log_found: float = -np.inf  # The mass that q has missed.
+    most_waste: float
+    missed: float = 0.0  # The share that lies where q is too thin even for a default run.
 
     @property
     def log_least(self) -> float:
         return self.log_evidence + math.log(self.least)
 
-    @property
-    def upheaval(self) -> bool:
-        return self.log_found > self.log_evidence + math.log(UPHEAVAL)
-
-    @property
-    def is_over(self) -> bool:
-        return self.upheaval or len(self.learned.patches) >= MOST_PATCHES
-
     def add(self, patch: Patch) -> None:
-        old = self.proposal
+        """Keep a patch for later fits, and join it to q if q needs it now."""
+        old, layout = self.proposal, self.scouts.target.layout
         if not patch.log_mass > self.log_least - 1:
             return
         self.learned = replace(self.learned, patches=(*self.learned.patches, patch))
+        if len(self.learned.patches) > MOST_PATCHES:
+            raise _Unending(self._too_many(patch))
         if patch.log_mass > self.log_least + 1:
             self.known = pool(self.known, _typical(patch.examples, self.scouts.rng))
         if patch.is_needed(old.q, self.log_evidence, self.least):
-            self.log_found = np.logaddexp(self.log_found, patch.log_missed(old.q, self.log_evidence + math.log(RARE)))
-            fence = within(fence_around(self.scouts.target.layout, patch.examples, self.known.u), self.scouts.fence)
+            self.missed += patch.missed(old.q, self.log_evidence, RARE)
+            fence = within(fence_around(layout, patch.examples, self.known.u), self.scouts.fence)
             fence = np.array([np.minimum(fence[0], old.fence[0]), np.maximum(fence[1], old.fence[1])])
             self.proposal = old._replace(q=patch.added_to(old.q, self.log_evidence), fence=fence)
 
-    def dig_edges(self, examples: Examples) -> None:
+    def _too_many(self, patch: Patch) -> str:
+        low, middle, high = np.quantile(self.known.u, [0.16, 0.5, 0.84], axis=0)
+        point = patch.examples.u[patch.examples.weight.argmax()]
+        place = self._place(point, int((abs(point - middle) / (high - low)).argmax()))
+        return (
+            f"The target has more narrow or remote parts than one run can cover, as at {place}. {NECK_CURE}"
+        )
+
+    def _place(self, u: np.ndarray, coordinate: int) -> str:
         layout = self.scouts.target.layout
-        for frontier in suspect_edges(examples, ~(layout.integer | layout.circular)):
-            edge = frontier.driver, int(np.sign(frontier.stretch))
-            if edge in self.learned.dug or self.is_over:
+        entry = layout.free[coordinate]
+        return f"{layout.labels[entry]} = {layout.constrain(u[None])[0][0, entry]:.3g}"
+
+    def dig_edges(self, examples: Examples) -> None:
+        layout, waste = self.scouts.target.layout, 0
+        for frontier, narrows in suspect_edges(examples, ~(layout.integer | layout.circular)):
+            if frontier.edge in self.learned.dug or (waste > self.most_waste and not narrows):
                 continue
-            if VV: print("        dig", edge, end=" ")
+            calls, missed, last, log_left = self.scouts.calls, self.missed, examples, np.inf
             for patch in dig(self.scouts, frontier, examples, self.log_least):
                 self.add(patch)
-                if patch.log_mass < self.log_least:
-                    self.learned = replace(self.learned, dug=(*self.learned.dug, edge))
-            if VV: print(edge in self.learned.dug or "STALLED")
+                last, log_left = patch.examples, patch.log_mass
+            if log_left < self.log_least:
+                self.learned = replace(self.learned, dug=(*self.learned.dug, frontier.edge))
+            elif log_left > self.log_least + math.log(TOLERANCE):
+                deepest = last.u[frontier.depth(last.u).argmax()]
+                if is_too_narrow(self.scouts, deepest, examples):
+                    place = self._place(deepest, frontier.driver)
+                    raise _Unending(
+                        f"The density keeps narrowing down to {place}, further than floating point can "
+                        f"follow. It may have no finite integral there. {NECK_CURE}"
+                    )
+            if self.missed > UPHEAVAL:
+                return
+            if self.missed < missed + self.least and not narrows:
+                waste += self.scouts.calls - calls
 
     def hunt_edges(self, thin: float) -> None:
         """An edge is hunted again after each patch that it led to, or that lies beyond it."""
-        every, integer = edges(self.known.u.shape[1]), self.scouts.target.layout.integer
+        every = edges(self.known.u.shape[1])
         undug = np.array([tuple(edge) not in self.learned.dug for edge in every.tolist()])
         chosen, extremes = undug.copy(), np.full(len(every), np.inf)
-        slight: list[Patch] = []
-        while not self.is_over:
+        slight: list[Mixture] = []  # Regions that proved to hold next to nothing.
+        waste = 0
+        while self.missed < UPHEAVAL:
             known = features(self.proposal.q, self.known.u, self.known.log_p)
             last, extremes = extremes, (every[:, 1] * known[:, every[:, 0]]).max(axis=0)
             chosen |= (extremes > last) & undug
             if not chosen.any():
                 return
             finds, led = hunt(self.scouts, self.proposal, known, every[chosen], thin)
-            if VV: print(f"     hunt {chosen.sum()} thin={thin-self.log_evidence:.1f} finds={len(finds)}")
             led, chosen = np.flatnonzero(chosen)[led], np.zeros(len(every), bool)
             for row in np.argsort(-finds[:, LOG_W], kind="stable"):
-                u, log_p = finds[[row], :LOG_P], finds[row, LOG_P]
-                # q is bound to be thin in some corner of an integer's cell.
-                both = np.vstack([u, np.where(integer, u.round(), u)])
-                log_q = [self.proposal.q.log_density(both), *(p.q.log_density(both) + math.log(self.least) for p in slight)]
-                if self.is_over or log_p - np.max(log_q) < thin - 0.5:
+                if self.missed > UPHEAVAL or waste > self.most_waste:
+                    return
+                if self._log_weight(finds[row], slight) < thin - 0.5:
                     continue
+                calls = self.scouts.calls
                 patch = mend(self.scouts, self.proposal, finds[row], thin - 0.7, self.log_least)
                 if patch.log_mass > self.log_least:
                     self.add(patch)
                     chosen[[led[row], LOG_W]] = True
                 else:
-                    slight.append(patch)
+                    slight.append(patch.q)
+                    waste += self.scouts.calls - calls
+
+    def _log_weight(self, find: np.ndarray, slight: list[Mixture]) -> float:
+        """log p/q, after all that was found since. q is bound to be thin in a corner of an integer's cell."""
+        u = find[:LOG_P]
+        both = np.array([u, np.where(self.scouts.target.layout.integer, u.round(), u)])
+        log_q = [
+            self.proposal.q.log_density(both),
+            *(q.log_density(both) + math.log(self.least) for q in slight),
+        ]
+        return float(find[LOG_P] - np.max(log_q))
 
 
 @np.errstate(all="ignore")
 def on_trial(
-    driver: Driver, fence: np.ndarray, learned: Learned, epoch: Epoch, calls: int
+    driver: Driver, fence: np.ndarray, learned: Learned, epoch: Epoch, kept: bool, calls: int
 ) -> tuple[Learned, Proposal | None]:
-    """What was learned in at most `calls` calls, and a patched proposal if the epoch's own will not do."""
+    """What was learned in at most `calls` calls, and a patched proposal if the epoch's own will not do.
+
+    An epoch that is not to be `kept` gets no hunt: its refit mends most of what a hunt would find.
+    """
     settings, layout, q = driver.settings, driver.target.layout, epoch.proposal.q
     rng, least = settings.stream(TRIAL, epoch.index, epoch.length), negligible_mass(settings.planned_ess)
-    scouts = Scouts(driver, fence, driver.target.tally.evaluations + calls, rng)
+    spent = driver.target.tally.evaluations
+    scouts = Scouts(driver, fence, spent + calls, rng)
     log_w = epoch.fresh_log_weights().ravel()
     log_evidence = float(log_sum_exp(log_w)) - math.log(log_w.size)
-    n0 = driver.target.tally.evaluations
     with one_blas_thread:
         visited = visited_examples(layout, epoch, rng)
         median, large = quantiles(visited.log_p - q.log_density(visited.u), visited.weight, [0.5, 0.9])
-        thin = median + 2 * min(large - median, 1) + THIN
         examples = pool(learned.examples, examples_from(layout, settings, epoch, rng))
         patches = [p.examples for p in learned.patches if p.log_mass > log_evidence + math.log(least) + 1]
         known = pool(visited, *(_typical(own, rng) for own in [examples, *patches]))
-        trial = _Trial(scouts, replace(learned, problem=None), epoch.proposal, known, log_evidence, least)
+        most_waste = max(LEAST_WASTE, WASTE_SHARE * spent)
+        trial = _Trial(scouts, learned, epoch.proposal, known, log_evidence, least, most_waste)
         try:
             trial.dig_edges(examples)
-            trial.hunt_edges(thin)
+            if kept:
+                trial.hunt_edges(median + 2 * min(large - median, 1) + THIN)
         except OutOfCalls:
             return replace(learned, problem=NO_CALLS), None
-    rare = log_evidence + math.log(max(RARE, settings.planned_ess / 60, log_w.size / 300))
-    new = trial.learned.patches[len(learned.patches) :]
-    missed = sum(np.exp(patch.log_missed(q, rare) - log_evidence) for patch in new)
-    if VV: print(f"   trial patches={len(new)} missed={missed:.5f} calls={driver.target.tally.evaluations-n0}")
-    if len(trial.learned.patches) >= MOST_PATCHES:
-        return replace(trial.learned, problem="too many"), None
-    if missed > TOLERANCE * least:
-        return replace(trial.learned, dug=learned.dug, tried=-np.inf), trial.proposal
-    return replace(trial.learned, tried=max(rare, log_w.max() + 0.5)), None
+        except _Unending as cause:
+            return replace(learned, problem=str(cause)), None
+        rare = max(RARE, settings.planned_ess / 60, log_w.size / 300)  # A longer run visits rarer regions.
+        new = trial.learned.patches[len(learned.patches) :]
+        if sum(patch.missed(q, log_evidence, rare) for patch in new) > TOLERANCE * least:
+            patched = learned_proposal(
+                layout, trial.proposal.q, epoch.acceptance_by_move(), trial.proposal.fence
+            )
+            # The new epoch sees further than these digs did, so it digs again.
+            return replace(trial.learned, dug=learned.dug, tried=-np.inf), patched
+    answered = max(log_evidence + math.log(rare), log_w.max() + 0.5)
+    return replace(trial.learned, tried=answered if kept else -np.inf), None
 
 
 def _typical(examples: Examples, rng: np.random.Generator) -> Examples:

@@ -1,0 +1,55 @@
+"""Before an epoch is kept, its proposal is made to cover the target's necks, or the run is refused."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import metrowalk as mw
+from metrowalk.sampling.run import Run
+from metrowalk.sampling.trial import trial
+from tests.sampling.support import refused, sample
+
+GROUPS = {"mu": mw.Real(), "tau": mw.Real(0), "theta": mw.Real(shape=4)}
+
+
+def groups(mu, tau, theta):
+    """With a flat prior on tau."""
+    squares = (((theta - mu[:, None]) / tau[:, None]) ** 2 + (theta - [1.2, -0.4, 0.3, 2.0]) ** 2).sum(axis=1)
+    return -squares / 2 - 4 * np.log(tau) - mu**2 / 50
+
+
+def funnel(v, x):
+    return -(v**2) / 18 - 2 * v - (x * x).sum(axis=1) * np.exp(-v) / 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_last_proposal_covers_all_but_a_thousandth_of_a_funnel(seed, monkeypatch):
+    """Exact draws show a missing tail far better than the run's own do."""
+    runs, finish = [], Run.finish
+    monkeypatch.setattr(Run, "finish", lambda run: runs.append(run) or finish(run))
+    sample(funnel, {"v": mw.Real(), "x": mw.Real(shape=4)}, vectorized=True, rng=seed)
+    rng = np.random.default_rng(0)
+    v = rng.normal(0, 3, (50_000, 1))
+    x = rng.normal(0, np.exp(v / 2), (len(v), 4))
+    log_p = stats.norm.logpdf(v[:, 0], 0, 3) + stats.norm.logpdf(x, 0, np.exp(v / 2)).sum(axis=1)
+    log_w = log_p - runs[0].state.epoch.proposal.q.log_density(np.hstack([v, x]))
+    assert np.mean(log_w > np.log(50)) < 0.001
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_neck_with_no_finite_integral_is_refused(seed):
+    """The prior 1/tau is the textbook's example. Cut off by rounding, it looks proper."""
+
+    def density(mu, tau, theta):
+        return groups(mu, tau, theta) - np.log(tau)
+
+    error = refused(density, GROUPS, vectorized=True, rng=seed, max_evaluations=None)
+    assert "no finite integral" in error.result.problems[0]
+    assert "tau" in error.result.problems[0]
+
+
+def test_too_many_parts_are_refused_with_a_place_and_a_cure(monkeypatch):
+    monkeypatch.setattr(trial, "MOST_PATCHES", 1)
+    error = refused(lambda mu, tau, theta: groups(mu, tau, theta) - tau, GROUPS, vectorized=True)
+    assert "as at tau = " in error.result.problems[0]
+    assert "non-centred" in error.result.problems[0]
