@@ -28,6 +28,11 @@ class Frontier:
         """How many stretches beyond the frontier each point lies."""
         return (u[:, self.driver] - self.place) / self.stretch
 
+    def outermost(self, examples: Examples, count: int, rng: np.random.Generator) -> Examples:
+        """That many of the deepest examples, and ever fewer of those behind them."""
+        chance = np.minimum(1, count / (1 + np.argsort(np.argsort(-self.depth(examples.u)))))
+        return examples.scaled((rng.random(len(chance)) < chance) / chance)
+
     def levelled(self, examples: Examples) -> Examples:
         """The examples nearby, weighted so that each part of a stretch counts for what it knows."""
         near = examples.scaled(self.depth(examples.u) > -BEHIND)

@@ -55,7 +55,7 @@ def dig(scouts: Scouts, frontier: Frontier, examples: Examples, log_least: float
     layout = scouts.target.layout
     d, order = layout.dimension, drivers_first(examples, layout.logarithmic)
     count = 60 + 20 * d + d * d  # About twice the parameters of a fit.
-    fit, stalled = None, 0
+    examples, fit, stalled = frontier.outermost(examples, 2 * count, scouts.rng), None, 0
     for _ in range(MOST_STEPS):
         if stalled > PATIENCE:
             return

@@ -127,12 +127,10 @@ class _Trial:
         chosen, extremes = undug.copy(), np.full(len(every), np.inf)
         slight: list[Mixture] = []  # Regions that proved to hold next to nothing.
         waste = 0
-        while self.missed < UPHEAVAL:
+        while chosen.any() and self.missed < UPHEAVAL:
             known = features(self.proposal.q, self.known.u, self.known.log_p)
             last, extremes = extremes, (every[:, 1] * known[:, every[:, 0]]).max(axis=0)
             chosen |= (extremes > last) & undug
-            if not chosen.any():
-                return
             finds, led = hunt(self.scouts, self.proposal, known, every[chosen], thin)
             led, chosen = np.flatnonzero(chosen)[led], np.zeros(len(every), bool)
             for row in np.argsort(-finds[:, LOG_W], kind="stable"):
@@ -174,6 +172,7 @@ def on_trial(
     scouts = Scouts(driver, fence, spent + calls, rng)
     log_w = epoch.fresh_log_weights().ravel()
     log_evidence = float(log_sum_exp(log_w)) - math.log(log_w.size)
+    rare = max(RARE, settings.planned_ess / 60, log_w.size / 300)  # A longer run visits rarer regions.
     with one_blas_thread:
         visited = visited_examples(layout, epoch, rng)
         median, large = quantiles(visited.log_p - q.log_density(visited.u), visited.weight, [0.5, 0.9])
@@ -185,12 +184,12 @@ def on_trial(
         try:
             trial.dig_edges(examples)
             if kept:
-                trial.hunt_edges(median + 2 * min(large - median, 1) + THIN)
+                thin = median + 2 * min(large - median, 1) + THIN
+                trial.hunt_edges(max(thin, log_evidence + math.log(rare) - 2))
         except OutOfCalls:
             return replace(learned, problem=NO_CALLS), None
         except _Unending as cause:
             return replace(learned, problem=str(cause)), None
-        rare = max(RARE, settings.planned_ess / 60, log_w.size / 300)  # A longer run visits rarer regions.
         new = trial.learned.patches[len(learned.patches) :]
         if sum(patch.missed(q, log_evidence, rare) for patch in new) > TOLERANCE * least:
             patched = learned_proposal(
