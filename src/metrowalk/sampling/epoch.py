@@ -38,11 +38,11 @@ class Epoch:
     # The states of a custom proposal's generators.
     custom_streams: list[dict[str, Any]] = field(default_factory=list)
 
-    @staticmethod
-    def begin(index: int, proposal: Proposal, states: np.ndarray) -> "Epoch":
+    @classmethod
+    def begin(cls, index: int, proposal: Proposal, states: np.ndarray) -> "Epoch":
         chains, kept = len(states), states.shape[1] - VALUE - len(proposal.coordinates)
         stepwise = np.empty((chains, 0, kept)), np.empty((chains, 0), bool), np.empty((chains, 0))
-        return Epoch(index, proposal, states, *stepwise, np.zeros(len(proposal.entries), bool))
+        return cls(index, proposal, states, *stepwise, np.zeros(len(proposal.entries), bool))
 
     @property
     def chains(self) -> int:

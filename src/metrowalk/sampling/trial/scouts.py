@@ -33,6 +33,13 @@ class Walls:
     level: np.ndarray
 
 
+class _Walk(Epoch):
+    @property
+    def block(self) -> int:
+        """No more random numbers than the longest walk needs."""
+        return 2 * len(LOCAL_MOVES)
+
+
 @dataclass
 class _Confined(Driver):
     walls: Walls
@@ -83,7 +90,7 @@ class Scouts:
         x, log_jacobian = self.target.layout.constrain(u)
         unused = [np.zeros((len(u), *slot.shape)) for slot in driver.by_products]
         states = point_rows(proposal.q.log_density(u), log_jacobian, log_p - log_jacobian, x, unused, u)
-        epoch = Epoch.begin(int(self.rng.integers(FIRST_INDEX, 2**62)), proposal, states)
+        epoch = _Walk.begin(int(self.rng.integers(FIRST_INDEX, 2**62)), proposal, states)
         epoch.reserve(steps)
         _Confined(self.target, driver.settings, driver.by_products, walls).advance(epoch, steps)
         states = epoch.states
