@@ -19,6 +19,7 @@ SPAN = 0.3  # Of a difference, in SDs: wide enough to ride over an ODE solver's 
 SETTLED_GAIN = 0.02  # A rise of the log density below this no longer matters to a sampler.
 PATIENCE = 6  # Steps without a gain before a climber stops; only 2 once its frame has settled.
 COLLAPSE_STEPS = 6  # Steps of shrinking mass that tell a funnel's neck from the flank of a narrow peak.
+PATTERN_STEPS = 4  # With integers, a climber tries going on the way that so many steps have led it.
 
 
 @dataclass
@@ -67,8 +68,8 @@ def climb(
     strides = np.ones((count, d - axes))
     log_volume = np.linalg.slogdet(climbers.frame[:, ~layout.integer])[1]
     stalled, shrinking = np.zeros((2, count), int)
-    rows = everyone
-    for _ in range(60 + 6 * d + 100 * (axes < d)):
+    rows, earlier = everyone, climbers.point.copy()
+    for step in range(60 + 6 * d + 100 * (axes < d)):
         c = climbers[rows]
         before = c.height.copy()
         busy = np.zeros(len(rows), bool)
@@ -96,6 +97,10 @@ def climb(
             busy |= (strides[rows] > 1).any(axis=1)
             reals_height = c.height.copy()
             strides[rows] = _stride(log_density, layout, c, strides[rows])
+            if step % PATTERN_STEPS == PATTERN_STEPS - 1:
+                if step > PATTERN_STEPS:
+                    _go_on(log_density, layout, c, c.point - earlier[rows])
+                earlier[rows] = c.point
             strode = c.height > reals_height
             last_step[rows[strode]] = 0.0  # The next gradient is of another slice.
             before[strode] = -np.inf  # However small the gain, the stride is still doubling.
@@ -195,6 +200,17 @@ def _line_search(
             np.where(longer[rows], last_won, (taken[rows] == 0) & (promised[rows] * tried[rows] > 1e-3))
         ]
     return taken, (taken == longest) & (ratio > 0.7)
+
+
+def _go_on(log_density: LogDensity, layout: Layout, c: Climbers, way: np.ndarray) -> None:
+    """Hooke and Jeeves's pattern move. Strides only zigzag up a ridge that joins integers to the rest."""
+    rows = np.flatnonzero(way[:, layout.integer].any(axis=1))
+    while len(rows := rows[(abs(way[rows]) < reach(layout, c.point[rows])).all(axis=1)]):
+        points = c.point[rows] + way[rows]
+        heights = log_density(points)
+        won = heights > c.height[rows]
+        rows = rows[won]
+        c.point[rows], c.height[rows], way[rows] = points[won], heights[won], 2 * way[rows]
 
 
 def _stride(log_density: LogDensity, layout: Layout, c: Climbers, strides: np.ndarray) -> np.ndarray:
