@@ -148,6 +148,21 @@ def test_an_integer_with_one_bound_is_searched_near_it():
     assert max(seen) < 1e9
 
 
+def test_a_long_ridge_of_an_integer_and_a_real_is_covered():
+    """Three samples of an unknown population, each catching an unknown share of what is left."""
+    caught = np.array([60, 45, 36])
+
+    def density(n, p):
+        left = n[:, None] - (caught.cumsum() - caught)
+        return stats.binom.logpmf(caught, left, p[:, None]).sum(axis=1) - np.log(n)
+
+    result = sample(density, {"n": mw.Integer(141, 5000), "p": mw.Real(0, 1)}, vectorized=True)
+    n = np.arange(141, 5001)
+    misses = (n[:, None] - caught.cumsum()).sum(axis=1)
+    log_mass = special.gammaln(n) - special.gammaln(n - 140) + special.betaln(142, misses + 1)
+    assert_chance(result["n"] > 400, special.softmax(log_mass)[n > 400].sum())
+
+
 def test_an_overflow_past_the_tail_is_no_error():
     """The density has fallen by e^-14 where it turns to NaN."""
     result = sample(lambda h: np.where(h < 140, -h / 10, np.nan), {"h": mw.Real(0)}, vectorized=True)

@@ -48,8 +48,35 @@ def test_a_neck_with_no_finite_integral_is_refused(seed):
     assert "tau" in error.result.problems[0]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_endless_neck_at_zero_is_refused(seed):
+    """No rounding cuts this one off, so it reaches the smallest floats."""
+
+    def density(tau, x):
+        return -((x / tau[:, None]) ** 2 + (x - 1) ** 2).sum(axis=1) / 2 - 4 * np.log(tau) - tau
+
+    params = {"tau": mw.Real(0), "x": mw.Real(shape=3)}
+    assert "no finite integral" in str(
+        refused(density, params, vectorized=True, rng=seed, max_evaluations=None)
+    )
+
+
 def test_too_many_parts_are_refused_with_a_place_and_a_cure(monkeypatch):
     monkeypatch.setattr(trial, "MOST_PATCHES", 1)
     error = refused(lambda mu, tau, theta: groups(mu, tau, theta) - tau, GROUPS, vectorized=True)
     assert "as at tau = " in error.result.problems[0]
     assert "non-centred" in error.result.problems[0]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_funnel_of_rates_is_followed_without_absurd_ones(seed):
+    """An ODE solver would not return from them."""
+    largest = []
+
+    def density(v, rate):
+        largest.append(rate.max())
+        log_rate, sd = np.log(rate), np.exp(np.minimum(v, 0))[:, None]
+        return stats.norm.logpdf(v) + (stats.norm.logpdf(log_rate, 0, sd) - log_rate).sum(axis=1)
+
+    sample(density, {"v": mw.Real(), "rate": mw.Real(0, shape=4)}, vectorized=True, rng=seed)
+    assert np.log(max(largest)) < 60

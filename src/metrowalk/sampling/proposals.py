@@ -36,12 +36,14 @@ def progress_per_move(dimension: int) -> np.ndarray:
     return np.append(1 - np.sqrt(1 - SIZES**2), 0.5 / dimension)
 
 
-def fence_around(layout: Layout, examples: Examples, points: np.ndarray) -> np.ndarray:
-    """Lower and upper limits for q's candidates, well clear of the examples and the further `points`.
+def fence_around(layout: Layout, points: np.ndarray, examples: Examples | None = None) -> np.ndarray:
+    """Lower and upper limits for q's candidates, well clear of the `points` and of any examples.
 
     A Student t in a log is a rate of e^40 once in a while, and an ODE solver would never return from that.
     """
-    seen, weight = np.vstack([examples.u, points]), np.append(examples.weight, np.zeros(len(points)))
+    seen, weight = points, np.zeros(len(points))
+    if examples is not None:
+        seen, weight = np.vstack([examples.u, seen]), np.append(examples.weight, weight)
     middle, fence = np.median(seen, axis=0), []
     for side in -1, 1:
         outward = side * (seen - middle)

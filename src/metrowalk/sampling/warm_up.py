@@ -51,7 +51,7 @@ def first_proposal(layout: Layout, survey: Survey) -> tuple[Learned, Proposal]:
     q = survey.peaks._replace(tail=np.where(survey.sharp, 0.3, 0.6))
     nothing = Examples(np.empty((0, layout.dimension)), np.empty(0), np.empty(0))
     acceptance = np.array(SHARP_ACCEPTANCE if survey.sharp[0] else HINT_ACCEPTANCE)
-    proposal = learned_proposal(layout, q, acceptance, fence_around(layout, nothing, _around(q)))
+    proposal = learned_proposal(layout, q, acceptance, fence_around(layout, _around(q)))
     return Learned(q, nothing), proposal
 
 
@@ -86,6 +86,6 @@ def next_proposal(
             promised = math.erfc(fit.misfit / 2)  # The acceptance rate if log p/q is normal.
             acceptance[FRESH] = max(acceptance[FRESH], (acceptance[FRESH] + 3 * promised) / 4)
         inside = [epoch.states[:, -d:], _around(peaks), *(patch.examples.u for patch in learned.patches)]
-        fence = fence_around(layout, examples, np.vstack(inside))
+        fence = fence_around(layout, np.vstack(inside), examples)
         proposal = learned_proposal(layout, q, acceptance, within(fence, survey.fence))
     return Learned(fit.q, examples, learned.patches, learned.dug), proposal

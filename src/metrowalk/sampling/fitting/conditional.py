@@ -85,7 +85,11 @@ class Predictors:
 
 
 def solve(gram: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return np.linalg.solve(gram + np.diag(1e-13 * gram.diagonal() + 1e-300), right)
+    """NaN where overflow has made it singular. A fit with a NaN in it loses to any other."""
+    try:
+        return np.linalg.solve(gram + np.diag(1e-13 * gram.diagonal() + 1e-300), right)
+    except np.linalg.LinAlgError:
+        return np.full(right.shape, np.nan)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,9 @@ class Frontier:
         """How many stretches beyond the frontier each point lies."""
         return (u[:, self.driver] - self.place) / self.stretch
 
+    def deepest(self, examples: Examples) -> np.ndarray:
+        return examples.u[self.depth(examples.u).argmax()]
+
     def outermost(self, examples: Examples, count: int, rng: np.random.Generator) -> Examples:
         """That many of the deepest examples, and ever fewer of those behind them."""
         chance = np.minimum(1, count / (1 + np.argsort(np.argsort(-self.depth(examples.u)))))

@@ -160,7 +160,7 @@ def _pruned(q: Mixture, examples: Examples) -> Mixture:
             ]
             prices += [0.0, *[price / (4 + i)] * i, *[price] * count, *[0.0] * (1 + len(SHAPES))]
     size = np.sqrt(gram.diagonal())
-    inverse = np.linalg.inv(gram / size / size[:, None])
+    inverse = solve(gram / size / size[:, None], np.eye(len(size)))
     present, worth = np.array(values) * size, np.array(prices)
     aim = present + inverse @ (gradient / size)
     gone, variance = np.zeros(len(aim), bool), inverse.diagonal().copy()

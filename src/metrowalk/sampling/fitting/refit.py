@@ -20,6 +20,7 @@ MOST_CLUSTERS = 16
 CLOSE_FIT = 0.2  # The SD of log p/q below which more components could save few calls.
 LEAST_TAIL = 0.05
 POLISH_EXAMPLES = 1500
+MOST_POLISHED = 40  # Components. More take many seconds, and each has too few examples to gain.
 FEW = 12  # Coordinates. With more, a fit takes long enough that unlikely rivals stay out.
 
 
@@ -78,6 +79,8 @@ class _Contest:
         return self.enter(_judge_together(fits, examples.weight @ large, examples)) if fits else None
 
     def enter_polished(self, fit: Fit) -> None:
+        if len(fit.q.weight) > MOST_POLISHED:
+            return
         size = parameter_count(fit.q)
         few = evened(self.examples, size).thinned(
             min(max(POLISH_EXAMPLES, 6 * size), 3000 + 2 * size), self.rng

@@ -11,6 +11,7 @@ from metrowalk.sampling.limits import HUGE, at_limits
 from metrowalk.sampling.search.climb import Climbers, LogDensity, both_ways, climb, difference_span, reach
 
 CELL_SD = 0.3  # About the SD of a uniform number in one integer's cell.
+WIDEST = 8  # Of a hint, in a climber's longest steps.
 SPIKE_HEIGHT = 25  # The log of the most that a spike may be expected to rise above its slab.
 
 
@@ -77,9 +78,9 @@ def describe(log_density: LogDensity, layout: Layout, c: Climbers, sharp: bool) 
     """The peak at one climber. Axes that have no curvature to go by get their width by trial."""
     point, height, reals = c.point[0], c.height[0], c.frame[0]
     if not sharp:
-        reals = reals * _widths(log_density, point, height, reals.T, 0.0)
+        reals = reals * _widths(log_density, layout, point, height, reals.T, 0.0)
     units = np.eye(layout.dimension)[layout.integer]
-    widths = _widths(log_density, point, height, units, 1.0)
+    widths = _widths(log_density, layout, point, height, units, 1.0)
     frame = np.hstack([reals, units.T * np.where(widths < 1, CELL_SD, widths)])
     frame *= np.minimum(1, (np.minimum(layout.period / 3, HUGE)[:, None] / abs(frame)).min(axis=0))
     return Peak(point, height, frame, sharp)
@@ -97,15 +98,16 @@ def _hessian(log_density: LogDensity, point: np.ndarray, height: float, frame: n
 
 
 def _widths(
-    log_density: LogDensity, point: np.ndarray, height: float, axes: np.ndarray, least: float
+    log_density: LogDensity, layout: Layout, point: np.ndarray, height: float, axes: np.ndarray, least: float
 ) -> np.ndarray:
     """The multiple of each axis, within a factor of 2, at which both sides have fallen by a half."""
     low, high = np.full(len(axes), -np.inf), np.full(len(axes), np.inf)  # As powers of 2.
     power = np.zeros(len(axes))
     rows = np.arange(len(axes))
     while len(rows):
-        heights = both_ways(log_density, point, 2 ** power[rows, None] * axes[rows])[1]
-        fallen = heights.max(axis=0) < height - 0.5
+        steps = 2 ** power[rows, None] * axes[rows]
+        fallen = (abs(steps) > WIDEST * reach(layout, point)).any(axis=1)
+        fallen[~fallen] = both_ways(log_density, point, steps[~fallen])[1].max(axis=0) < height - 0.5
         high[rows[fallen]], low[rows[~fallen]] = power[rows[fallen]], power[rows[~fallen]]
         outward = np.where(np.isinf(high), 1.5 * low + 1, 1.5 * high - 1)
         power = np.where(np.isinf(high - low), outward, (low + high) / 2)

@@ -16,6 +16,7 @@ from metrowalk.sampling.fitting.examples import Examples, kish, pool, quantiles
 from metrowalk.sampling.fitting.frontier import Frontier
 from metrowalk.sampling.fitting.patches import Patch
 from metrowalk.sampling.mixture import Mixture, log_sum_exp
+from metrowalk.sampling.proposals import fence_around
 from metrowalk.sampling.trial.scouts import Scouts
 
 LEAST_FALL = 2.2  # Of the mean log p, between the two parts of a tail. For a normal it is 2.7.
@@ -64,7 +65,7 @@ def dig(scouts: Scouts, frontier: Frontier, examples: Examples, log_least: float
             frontier, stalled = replace(frontier, stretch=1.4 * frontier.stretch), stalled + 1
             continue
         q = frontier.component(fit)
-        new, patch = _probe(scouts, frontier, q, count)
+        new, patch = _probe(scouts, frontier, q, count, examples)
         examples = pool(frontier.levelled(examples).scaled(0.7), frontier.levelled(new))
         beyond = patch.examples
         if beyond.worth < count / 5:
@@ -84,19 +85,20 @@ def dig(scouts: Scouts, frontier: Frontier, examples: Examples, log_least: float
 
 def is_too_narrow(scouts: Scouts, deepest: np.ndarray, examples: Examples) -> bool:
     """Whether a hair's breadth changes the density at the `deepest` point, though not where it is low."""
-    u = np.array([deepest, examples.u[examples.log_p.argmin()]])
-    smooth = ~scouts.target.layout.integer
-    nudged = u * (1 + HAIR * smooth * scouts.rng.standard_normal((4, *u.shape)))
-    there, elsewhere = np.median(
-        abs(scouts.log_density(nudged.reshape(8, -1)).reshape(4, 2) - scouts.log_density(u)), axis=0
-    )
-    return bool(there > 0.5 and elsewhere < 0.01)
+    nudges = HAIR * ~scouts.target.layout.integer * scouts.rng.standard_normal((5, len(deepest)))
+
+    def change(u: np.ndarray) -> float:
+        return float(np.median(abs(np.diff(scouts.log_density(u * (1 + nudges), scouts.fence)))))
+
+    return change(deepest) > 0.5 and change(examples.u[examples.log_p.argmin()]) < 0.01
 
 
-def _probe(scouts: Scouts, frontier: Frontier, q: Mixture, count: int) -> tuple[Examples, Patch]:
+def _probe(
+    scouts: Scouts, frontier: Frontier, q: Mixture, count: int, seen: Examples
+) -> tuple[Examples, Patch]:
     """An importance sample from `q`, and the patch for its part beyond the frontier."""
     u = q.draws(count, scouts.rng)
-    log_p = scouts.log_density(u)
+    log_p = scouts.log_density(u, fence_around(scouts.target.layout, seen.u))
     log_w = log_p - q.log_density(u)
     log_w[~np.isfinite(log_w)] = -np.inf
 

@@ -8,6 +8,7 @@ from metrowalk.sampling.chains import Driver
 from metrowalk.sampling.epoch import Epoch
 from metrowalk.sampling.kernel import COORDINATE, LOG_JACOBIAN, VALUE, Proposal, point_rows
 from metrowalk.sampling.mixture import Mixture
+from metrowalk.sampling.proposals import within
 from metrowalk.sampling.target import Target
 
 LOCAL_MOVES = np.array([2, 3, 1, 2, COORDINATE, 3, 2, 4], np.int8)  # Steps of every size.
@@ -61,7 +62,7 @@ class _Confined(Driver):
 @dataclass
 class Scouts:
     driver: Driver
-    fence: np.ndarray  # Loose points beyond these limits of u are not tried.
+    fence: np.ndarray  # The limits of u beyond which the density is rounding error.
     last_call: int  # The tally that the trial must not pass.
     rng: np.random.Generator
 
@@ -77,9 +78,11 @@ class Scouts:
         if self.calls + calls > self.last_call:
             raise OutOfCalls
 
-    def log_density(self, u: np.ndarray) -> np.ndarray:
+    def log_density(self, u: np.ndarray, fence: np.ndarray) -> np.ndarray:
+        """Beyond either fence it is -inf, uncalled."""
         self._afford(len(u))
-        inside, log_p = ((u > self.fence[0]) & (u < self.fence[1])).all(axis=1), np.full(len(u), -np.inf)
+        lower, upper = within(fence, self.fence)
+        inside, log_p = ((u > lower) & (u < upper)).all(axis=1), np.full(len(u), -np.inf)
         log_p[inside] = self.target.log_density(u[inside])
         return log_p
 

@@ -8,6 +8,7 @@ import numpy as np
 from metrowalk.sampling.chains import Driver
 from metrowalk.sampling.epoch import Epoch
 from metrowalk.sampling.fitting.examples import Examples, pool, quantiles
+from metrowalk.sampling.fitting.frontier import Frontier
 from metrowalk.sampling.fitting.patches import Patch, negligible_mass
 from metrowalk.sampling.harvest import examples_from, visited_examples
 from metrowalk.sampling.kernel import FRESH, Proposal
@@ -26,6 +27,7 @@ RARE = 30  # A weight, over the mean, at which a default run visits a small regi
 TOLERANCE = 10  # The multiple of a negligible mass that an epoch may miss.
 UPHEAVAL = 0.1  # A share of the mass that calls for a new epoch before anything else is looked for.
 MOST_PATCHES = 150
+UNDERFLOW = 1e-80  # A neck's width, over the whole target's, whose square is about to leave floating point.
 # With many coordinates there are ever more false leads. They may cost this share of the calls so far.
 WASTE_SHARE, LEAST_WASTE = 0.15, 4000
 
@@ -79,7 +81,9 @@ class _Trial:
             self.known = pool(self.known, _typical(patch.examples, self.scouts.rng))
         if patch.is_needed(old.q, self.log_evidence, self.least):
             self.missed += patch.missed(old.q, self.log_evidence, RARE)
-            fence = within(fence_around(layout, patch.examples, self.known.u), self.scouts.fence)
+            fence = within(
+                fence_around(layout, np.vstack([patch.examples.u, self.known.u])), self.scouts.fence
+            )
             fence = np.array([np.minimum(fence[0], old.fence[0]), np.maximum(fence[1], old.fence[1])])
             self.proposal = old._replace(q=patch.added_to(old.q, self.log_evidence), fence=fence)
 
@@ -89,6 +93,12 @@ class _Trial:
         place = self._place(point, int((abs(point - middle) / (high - low)).argmax()))
         return (
             f"The target has more narrow or remote parts than one run can cover, as at {place}. {NECK_CURE}"
+        )
+
+    def _bottomless(self, u: np.ndarray, frontier: Frontier) -> str:
+        return (
+            f"The density keeps narrowing down to {self._place(u, frontier.driver)}, further than floating "
+            f"point can follow. It may have no finite integral there. {NECK_CURE}"
         )
 
     def _place(self, u: np.ndarray, coordinate: int) -> str:
@@ -105,16 +115,14 @@ class _Trial:
             for patch in dig(self.scouts, frontier, examples, self.log_least):
                 self.add(patch)
                 last, log_left = patch.examples, patch.log_mass
+                if (np.ptp(last.u, axis=0) < UNDERFLOW * np.ptp(examples.u, axis=0)).any():
+                    raise _Unending(self._bottomless(frontier.deepest(last), frontier))
             if log_left < self.log_least:
                 self.learned = replace(self.learned, dug=(*self.learned.dug, frontier.edge))
-            elif log_left > self.log_least + math.log(TOLERANCE):
-                deepest = last.u[frontier.depth(last.u).argmax()]
-                if is_too_narrow(self.scouts, deepest, examples):
-                    place = self._place(deepest, frontier.driver)
-                    raise _Unending(
-                        f"The density keeps narrowing down to {place}, further than floating point can "
-                        f"follow. It may have no finite integral there. {NECK_CURE}"
-                    )
+            elif log_left > self.log_least + math.log(TOLERANCE) and is_too_narrow(
+                self.scouts, frontier.deepest(last), examples
+            ):
+                raise _Unending(self._bottomless(frontier.deepest(last), frontier))
             if self.missed > UPHEAVAL:
                 return
             if self.missed < missed + self.least and not narrows:
