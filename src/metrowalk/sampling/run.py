@@ -60,7 +60,7 @@ class Run:
             verdict = self._check()
             step = plan(settings, state, verdict, self._room())
             kept = not verdict.problems if step is None else step.settled and not step.new_epoch
-            if not verdict.faults and self._is_overruled(kept):
+            if not verdict.faults and self._is_overruled(kept, step is not None and step.new_epoch):
                 continue
             raise_near_failure(self.target, state.epoch, final=step is None)
             if step is None:
@@ -115,8 +115,11 @@ class Run:
                 return verdict
         return check(self.target.layout, settings, state, draws)
 
-    def _is_overruled(self, kept: bool) -> bool:
-        """Put q on trial if one is due. Does that call for a new epoch, or for another look at this one?"""
+    def _is_overruled(self, kept: bool, ending: bool) -> bool:
+        """Put q on trial if one is due. Does that call for a new epoch, or for another look at this one?
+
+        An epoch that is `ending` anyway leaves its patches to the refit.
+        """
         state, old, settings = self.state, self.state.epoch, self.settings
         survey, learned = state.survey, state.learned
         if survey is None or learned is None or not is_due(learned, old, kept):
@@ -125,7 +128,7 @@ class Run:
             return False
         spare = self._room() - settings.counted_steps
         judged, patched = on_trial(self.driver, survey.fence, learned, old, kept, spare * old.chains)
-        if patched is None:
+        if patched is None or ending:
             state.learned = judged
             return judged.problem is not None
         self._begin_epoch(judged, patched)

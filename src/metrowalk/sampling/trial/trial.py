@@ -27,6 +27,7 @@ RARE = 30  # A weight, over the mean, at which a default run visits a small regi
 TOLERANCE = 10  # The multiple of a negligible mass that an epoch may miss.
 UPHEAVAL = 0.1  # A share of the mass that calls for a new epoch before anything else is looked for.
 MOST_PATCHES = 150
+WELL_SEEN = 2000  # Accepted fresh draws, after which even a poor q has shown enough to dig from.
 UNDERFLOW = 1e-80  # A neck's width, over the whole target's, whose square is about to leave floating point.
 # With many coordinates there are ever more false leads. They may cost this share of the calls so far.
 WASTE_SHARE, LEAST_WASTE = 0.15, 4000
@@ -50,7 +51,8 @@ def is_due(learned: Learned, epoch: Epoch, kept: bool) -> bool:
         return False
     if kept and learned.tried == -np.inf:
         return True
-    good = epoch.index > 1 and epoch.acceptance_by_move()[FRESH] > 0.5
+    tried, taken = epoch.counts_by_move()
+    good = epoch.index > 1 and taken[FRESH] > min(tried[FRESH] / 2, WELL_SEEN)
     return bool((kept or good) and np.exp(log_w - top).mean() < 1 / max(RARE / 2, log_w.size / 1000))
 
 
