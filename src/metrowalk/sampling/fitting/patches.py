@@ -9,6 +9,7 @@ from metrowalk.sampling.fitting.examples import Examples
 from metrowalk.sampling.mixture import Mixture, join
 
 COVERED = 3.0  # The largest w, over its mean, at which a point needs no patch.
+MOST_MASS = 0.25  # That a patch is credited with. A larger estimate often rests on one lucky weight.
 
 
 def negligible_mass(ess: float) -> float:
@@ -35,7 +36,7 @@ class Patch:
 
     def added_to(self, q: Mixture, log_evidence: float) -> Mixture:
         """A patch is a rough fit, so a small one gets many times its share of the mass."""
-        mass = math.exp(min(self.log_mass - log_evidence, 0))
+        mass = math.exp(min(self.log_mass - log_evidence, math.log(MOST_MASS)))
         return join([q, self.q]).weighted(np.append(q.weight, mass + 0.3 * math.sqrt(mass)))
 
 
