@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import metrowalk as mw
+from metrowalk.sampling import run
 from metrowalk.sampling.run import Run
 from metrowalk.sampling.trial import trial
 from tests.sampling.support import refused, sample
@@ -26,7 +27,7 @@ def funnel(v, x):
 def test_the_last_proposal_covers_all_but_a_thousandth_of_a_funnel(seed, monkeypatch):
     """Exact draws show a missing tail far better than the run's own do."""
     runs, finish = [], Run.finish
-    monkeypatch.setattr(Run, "finish", lambda run: runs.append(run) or finish(run))
+    monkeypatch.setattr(Run, "finish", lambda self: runs.append(self) or finish(self))
     sample(funnel, {"v": mw.Real(), "x": mw.Real(shape=4)}, vectorized=True, rng=seed)
     rng = np.random.default_rng(0)
     v = rng.normal(0, 3, (50_000, 1))
@@ -59,6 +60,30 @@ def test_an_endless_neck_at_zero_is_refused(seed):
     assert "no finite integral" in str(
         refused(density, params, vectorized=True, rng=seed, max_evaluations=None)
     )
+
+
+def test_a_budget_that_ends_just_after_a_trial_keeps_the_draws(monkeypatch):
+    """The run is repeated with a budget that ends where an epoch gave way to a patched one."""
+    budgets, on_trial = [], run.on_trial
+
+    def watched(driver, *arguments):
+        learned, patched = on_trial(driver, *arguments)
+        if patched is not None:
+            budgets.append(driver.target.tally.evaluations + 2)
+        return learned, patched
+
+    def density(mu, tau, theta):
+        return groups(mu, tau, theta) - tau
+
+    with monkeypatch.context() as patch:
+        patch.setattr(run, "on_trial", watched)
+        sample(density, GROUPS, vectorized=True)
+    assert budgets
+    for budget in budgets:
+        result = refused(density, GROUPS, vectorized=True, max_evaluations=budget).result
+        assert "Raise max_evaluations" in result.problems[0]
+        assert result["tau"].size >= 1000
+        assert result.evaluations <= budget
 
 
 def test_too_many_parts_are_refused_with_a_place_and_a_cure(monkeypatch):

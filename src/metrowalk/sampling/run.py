@@ -17,6 +17,7 @@ from metrowalk.sampling.settings import Settings
 from metrowalk.sampling.state import State
 from metrowalk.sampling.stopping import first_length, plan
 from metrowalk.sampling.target import Target
+from metrowalk.sampling.trial.problems import NO_CALLS
 from metrowalk.sampling.trial.trial import is_due, on_trial
 from metrowalk.sampling.warm_up import Learned, next_proposal
 
@@ -131,11 +132,12 @@ class Run:
         if patched is None or ending:
             state.learned = judged
             return judged.problem is not None
+        length = min(old.length, (settings.burn_in or 0) + math.ceil(settings.planned_ess / old.chains))
+        if length > self._room() - settings.counted_steps:  # These draws are more use than a stub would be.
+            state.learned = replace(learned, problem=NO_CALLS)
+            return True
         self._begin_epoch(judged, patched)
-        state.goal = min(
-            old.length, math.ceil(settings.planned_ess / old.chains), self._room() - settings.counted_steps
-        )
-        state.settled = False
+        state.goal, state.settled = length, False
         return True
 
     def _refit(self) -> tuple[Learned | None, Proposal]:

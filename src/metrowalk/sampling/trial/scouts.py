@@ -10,14 +10,11 @@ from metrowalk.sampling.kernel import COORDINATE, LOG_JACOBIAN, VALUE, Proposal,
 from metrowalk.sampling.mixture import Mixture
 from metrowalk.sampling.proposals import within
 from metrowalk.sampling.target import Target
+from metrowalk.sampling.trial.problems import NO_CALLS, Unfinished
 
 LOCAL_MOVES = np.array([2, 3, 1, 2, COORDINATE, 3, 2, 4], np.int8)  # Steps of every size.
 LOG_P, LOG_W = -2, -1  # The last two of a point's features. The others are its coordinates.
 FIRST_INDEX = 2**24  # Of a walk, so that it shares no random numbers with an epoch of the run.
-
-
-class OutOfCalls(Exception):
-    """The budget does not cover the next batch."""
 
 
 def features(q: Mixture, u: np.ndarray, log_p: np.ndarray) -> np.ndarray:
@@ -76,7 +73,7 @@ class Scouts:
 
     def _afford(self, calls: int) -> None:
         if self.calls + calls > self.last_call:
-            raise OutOfCalls
+            raise Unfinished(NO_CALLS)
 
     def log_density(self, u: np.ndarray, fence: np.ndarray) -> np.ndarray:
         """Beyond either fence it is -inf, uncalled."""

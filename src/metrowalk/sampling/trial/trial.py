@@ -8,7 +8,6 @@ import numpy as np
 from metrowalk.sampling.chains import Driver
 from metrowalk.sampling.epoch import Epoch
 from metrowalk.sampling.fitting.examples import Examples, pool, quantiles
-from metrowalk.sampling.fitting.frontier import Frontier
 from metrowalk.sampling.fitting.patches import Patch, negligible_mass
 from metrowalk.sampling.harvest import examples_from, visited_examples
 from metrowalk.sampling.kernel import FRESH, Proposal
@@ -18,7 +17,8 @@ from metrowalk.sampling.settings import TRIAL
 from metrowalk.sampling.trial.dig import dig, is_too_narrow, suspect_edges
 from metrowalk.sampling.trial.hunt import edges, hunt
 from metrowalk.sampling.trial.mend import mend
-from metrowalk.sampling.trial.scouts import LOG_P, LOG_W, OutOfCalls, Scouts, features
+from metrowalk.sampling.trial.problems import Unfinished, endless_neck, too_many_parts
+from metrowalk.sampling.trial.scouts import LOG_P, LOG_W, Scouts, features
 from metrowalk.sampling.warm_up import Learned
 from metrowalk.sampling.workers.blas import one_blas_thread
 
@@ -31,16 +31,6 @@ WELL_SEEN = 2000  # Accepted fresh draws, after which even a poor q has shown en
 UNDERFLOW = 1e-80  # A neck's width, over the whole target's, whose square is about to leave floating point.
 # With many coordinates there are ever more false leads. They may cost this share of the calls so far.
 WASTE_SHARE, LEAST_WASTE = 0.15, 4000
-
-NO_CALLS = "The budget ran out before the far tails were checked. Raise max_evaluations."
-NECK_CURE = (
-    "If it is the scale of a hierarchical model, give it a proper prior, and write the model non-centred: "
-    "theta = mu + tau * z."
-)
-
-
-class _Unending(Exception):
-    """There is more to find than the run can cover. The text says where."""
 
 
 def is_due(learned: Learned, epoch: Epoch, kept: bool) -> bool:
@@ -78,7 +68,7 @@ class _Trial:
             return
         self.learned = replace(self.learned, patches=(*self.learned.patches, patch))
         if len(self.learned.patches) > MOST_PATCHES:
-            raise _Unending(self._too_many(patch))
+            raise too_many_parts(layout, patch.examples, self.known)
         if patch.log_mass > self.log_least + 1:
             self.known = pool(self.known, _typical(patch.examples, self.scouts.rng))
         if patch.is_needed(old.q, self.log_evidence, self.least):
@@ -88,25 +78,6 @@ class _Trial:
             )
             fence = np.array([np.minimum(fence[0], old.fence[0]), np.maximum(fence[1], old.fence[1])])
             self.proposal = old._replace(q=patch.added_to(old.q, self.log_evidence), fence=fence)
-
-    def _too_many(self, patch: Patch) -> str:
-        low, middle, high = np.quantile(self.known.u, [0.16, 0.5, 0.84], axis=0)
-        point = patch.examples.u[patch.examples.weight.argmax()]
-        place = self._place(point, int((abs(point - middle) / (high - low)).argmax()))
-        return (
-            f"The target has more narrow or remote parts than one run can cover, as at {place}. {NECK_CURE}"
-        )
-
-    def _bottomless(self, u: np.ndarray, frontier: Frontier) -> str:
-        return (
-            f"The density keeps narrowing down to {self._place(u, frontier.driver)}, further than floating "
-            f"point can follow. It may have no finite integral there. {NECK_CURE}"
-        )
-
-    def _place(self, u: np.ndarray, coordinate: int) -> str:
-        layout = self.scouts.target.layout
-        entry = layout.free[coordinate]
-        return f"{layout.labels[entry]} = {layout.constrain(u[None])[0][0, entry]:.3g}"
 
     def dig_edges(self, examples: Examples) -> None:
         layout, waste = self.scouts.target.layout, 0
@@ -118,13 +89,13 @@ class _Trial:
                 self.add(patch)
                 last, log_left = patch.examples, patch.log_mass
                 if (np.ptp(last.u, axis=0) < UNDERFLOW * np.ptp(examples.u, axis=0)).any():
-                    raise _Unending(self._bottomless(frontier.deepest(last), frontier))
+                    raise endless_neck(layout, last, frontier)
             if log_left < self.log_least:
                 self.learned = replace(self.learned, dug=(*self.learned.dug, frontier.edge))
             elif log_left > self.log_least + math.log(TOLERANCE) and is_too_narrow(
                 self.scouts, frontier.deepest(last), examples
             ):
-                raise _Unending(self._bottomless(frontier.deepest(last), frontier))
+                raise endless_neck(layout, last, frontier)
             if self.missed > UPHEAVAL:
                 return
             if self.missed < missed + self.least and not narrows:
@@ -196,9 +167,7 @@ def on_trial(
             if kept:
                 thin = median + 2 * min(large - median, 1) + THIN
                 trial.hunt_edges(max(thin, log_evidence + math.log(rare) - 2))
-        except OutOfCalls:
-            return replace(learned, problem=NO_CALLS), None
-        except _Unending as cause:
+        except Unfinished as cause:
             return replace(learned, problem=str(cause)), None
         new = trial.learned.patches[len(learned.patches) :]
         if sum(patch.missed(q, log_evidence, rare) for patch in new) > TOLERANCE * least:
