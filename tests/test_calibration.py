@@ -46,3 +46,10 @@ def test_a_default_run_is_right(name, seed):
     if run.evidence:
         error, standard_error = run.evidence
         assert abs(error) <= WRONG * standard_error
+
+
+@pytest.mark.parametrize("seed", [5, 11])
+def test_no_chain_starts_on_the_axis_of_a_funnel(seed):
+    """With these seeds a climber stays where every group equals the mean, and tau can shrink for ever."""
+    run = calibrate(TARGETS["centred_schools"](), seed)
+    assert run.verdict == "right", run.note

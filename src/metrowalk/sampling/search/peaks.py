@@ -78,12 +78,25 @@ def describe(log_density: LogDensity, layout: Layout, c: Climbers, sharp: bool) 
     """The peak at one climber. Axes that have no curvature to go by get their width by trial."""
     point, height, reals = c.point[0], c.height[0], c.frame[0]
     if not sharp:
+        point, height = _off_ties(log_density, layout, point, height, reals)
         reals = reals * _widths(log_density, layout, point, height, reals.T, 0.0)
     units = np.eye(layout.dimension)[layout.integer]
     widths = _widths(log_density, layout, point, height, units, 1.0)
     frame = np.hstack([reals, units.T * np.where(widths < 1, CELL_SD, widths)])
     frame *= np.minimum(1, (np.minimum(layout.period / 3, HUGE)[:, None] / abs(frame)).min(axis=0))
     return Peak(point, height, frame, sharp)
+
+
+def _off_ties(
+    log_density: LogDensity, layout: Layout, point: np.ndarray, height: float, frame: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Step aside from equal values or a 0. From there a chain would slide down a funnel's axis for ever."""
+    values = np.append(point[~layout.integer], 0.0)
+    if len(np.unique(values)) == len(values):
+        return point, height
+    aside = point + frame @ (0.1 * np.sin(1 + np.arange(frame.shape[1])))
+    there = log_density(aside[None])[0]
+    return (aside, there) if there > -np.inf else (point, height)
 
 
 def _hessian(log_density: LogDensity, point: np.ndarray, height: float, frame: np.ndarray) -> np.ndarray:
