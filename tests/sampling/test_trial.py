@@ -7,7 +7,7 @@ from scipy import stats
 import metrowalk as mw
 from metrowalk.sampling import run
 from metrowalk.sampling.run import Run
-from metrowalk.sampling.trial import trial
+from metrowalk.sampling.trial import dig, trial
 from tests.sampling.support import refused, sample
 
 GROUPS = {"mu": mw.Real(), "tau": mw.Real(0), "theta": mw.Real(shape=4)}
@@ -84,6 +84,12 @@ def test_a_budget_that_ends_just_after_a_trial_keeps_the_draws(monkeypatch):
         assert "Raise max_evaluations" in result.problems[0]
         assert result["tau"].size >= 1000
         assert result.evaluations <= budget
+
+
+def test_a_neck_that_cannot_be_followed_is_refused(monkeypatch):
+    monkeypatch.setattr(dig, "LEAST_WORTH", np.inf)
+    error = refused(funnel, {"v": mw.Real(), "x": mw.Real(shape=4)}, vectorized=True)
+    assert "could be followed only to v = " in error.result.problems[0]
 
 
 def test_too_many_parts_are_refused_with_a_place_and_a_cure(monkeypatch):

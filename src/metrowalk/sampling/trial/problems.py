@@ -37,3 +37,10 @@ def endless_neck(layout: Layout, last: Examples, frontier: Frontier) -> Unfinish
         f"The density keeps narrowing down to {_place(layout, frontier.deepest(last), frontier.driver)}, "
         f"further than floating point can follow. It may have no finite integral there. {NECK_CURE}"
     )
+
+
+def lost_neck(layout: Layout, last: Examples, frontier: Frontier) -> Unfinished:
+    return Unfinished(
+        "The density narrows into a neck that could be followed only to "
+        f"{_place(layout, frontier.deepest(last), frontier.driver)}, and real mass lies beyond. {NECK_CURE}"
+    )

@@ -17,7 +17,7 @@ from metrowalk.sampling.settings import TRIAL
 from metrowalk.sampling.trial.dig import dig, is_too_narrow, suspect_edges
 from metrowalk.sampling.trial.hunt import edges, hunt
 from metrowalk.sampling.trial.mend import mend
-from metrowalk.sampling.trial.problems import Unfinished, endless_neck, too_many_parts
+from metrowalk.sampling.trial.problems import Unfinished, endless_neck, lost_neck, too_many_parts
 from metrowalk.sampling.trial.scouts import LOG_P, LOG_W, Scouts, features
 from metrowalk.sampling.warm_up import Learned
 from metrowalk.sampling.workers.blas import one_blas_thread
@@ -27,6 +27,7 @@ RARE = 30  # A weight, over the mean, at which a default run visits a small regi
 TOLERANCE = 10  # The multiple of a negligible mass that an epoch may miss.
 UPHEAVAL = 0.1  # A share of the mass that calls for a new epoch before anything else is looked for.
 MOST_PATCHES = 150
+NECK_RISE = 10  # Of log p over its median, at which a tail is surely a neck.
 WELL_SEEN = 2000  # Accepted fresh draws, after which even a poor q has shown enough to dig from.
 UNDERFLOW = 1e-80  # A neck's width, over the whole target's, whose square is about to leave floating point.
 # With many coordinates there are ever more false leads. They may cost this share of the calls so far.
@@ -56,6 +57,7 @@ class _Trial:
     least: float  # A negligible share of it.
     most_waste: float
     missed: float = 0.0  # The share that lies where q is too thin even for a default run.
+    lost: str | None = None  # The problem, if a dig lost its way in a neck that still held mass.
 
     @property
     def log_least(self) -> float:
@@ -92,10 +94,11 @@ class _Trial:
                     raise endless_neck(layout, last, frontier)
             if log_left < self.log_least:
                 self.learned = replace(self.learned, dug=(*self.learned.dug, frontier.edge))
-            elif log_left > self.log_least + math.log(TOLERANCE) and is_too_narrow(
-                self.scouts, frontier.deepest(last), examples
-            ):
-                raise endless_neck(layout, last, frontier)
+            elif log_left > self.log_least + math.log(TOLERANCE):
+                if is_too_narrow(self.scouts, frontier.deepest(last), examples):
+                    raise endless_neck(layout, last, frontier)
+                if np.median(last.log_p[frontier.depth(last.u) > 0]) > np.median(examples.log_p) + NECK_RISE:
+                    self.lost = str(lost_neck(layout, last, frontier))
             if self.missed > UPHEAVAL:
                 return
             if self.missed < missed + self.least and not narrows:
@@ -176,6 +179,8 @@ def on_trial(
             )
             # The new epoch sees further than these digs did, so it digs again.
             return replace(trial.learned, dug=learned.dug, tried=-np.inf), patched
+    if kept and trial.lost:
+        return replace(learned, problem=trial.lost), None
     answered = max(log_evidence + math.log(rare), log_w.max() + 0.5)
     return replace(trial.learned, tried=answered if kept else -np.inf), None
 
