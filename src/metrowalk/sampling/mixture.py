@@ -67,9 +67,8 @@ class Mixture(NamedTuple):
     def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Rows of u from the first component."""
         z, u = rng.standard_normal((2, count, self.order.shape[1]))
-        z *= np.where(rng.random(count) < self.tail[0], np.sqrt(TAIL_DF / rng.chisquare(TAIL_DF, count)), 1)[
-            :, None
-        ]
+        heavy = rng.random(count) < self.tail[0]
+        z *= np.where(heavy, np.sqrt(TAIL_DF / rng.chisquare(TAIL_DF, count)), 1)[:, None]
         _unmap_rows(self, 0, z, u, self.scratch()[0])
         return u
 
@@ -96,6 +95,10 @@ def log_sum_exp(values: np.ndarray) -> np.ndarray:
     top = np.maximum(values.max(axis=-1), -1e300)
     with np.errstate(divide="ignore"):
         return top + np.log(np.exp(values - top[..., None]).sum(axis=-1))
+
+
+def log_mean_exp(values: np.ndarray) -> float:
+    return float(log_sum_exp(values)) - math.log(values.size)
 
 
 def join(mixtures: Sequence[Mixture]) -> Mixture:

@@ -123,9 +123,9 @@ class Run:
         """
         state, old, settings = self.state, self.state.epoch, self.settings
         survey, learned = state.survey, state.learned
-        if survey is None or learned is None or not is_due(learned, old, kept):
-            return False
         if settings.draws and state.settled:
+            return False
+        if survey is None or learned is None or not is_due(learned, old, kept):
             return False
         spare = self._room() - settings.counted_steps
         judged, patched = on_trial(self.driver, survey.fence, learned, old, kept, spare * old.chains)

@@ -32,7 +32,10 @@ def suspect_edges(examples: Examples, smooth: np.ndarray) -> list[tuple[Frontier
 
     Mass that dwindles for lack of room needs no fall in the density, and that is how narrowing shows.
     """
-    suspects, d = [], len(smooth)
+    d = len(smooth)
+    if d == 1:
+        return []
+    suspects = []
     for driver in np.flatnonzero(smooth).tolist():
         order = np.argsort(examples.u[:, driver])
         for rows in order, order[::-1]:
@@ -42,11 +45,7 @@ def suspect_edges(examples: Examples, smooth: np.ndarray) -> list[tuple[Frontier
             last, band = weight * (share < 0.01), weight * ((share > 0.03) & (share < 0.15))
             fall = band @ log_p / band.sum() - last @ log_p / last.sum()
             fall += math.sqrt(math.log(d) * d / kish(last))  # The most that chance gives in any of the tails.
-            if (
-                d > 1
-                and place != inner
-                and (fall < LEAST_FALL or (far - place) / (place - inner) > LONG_TAIL)
-            ):
+            if place != inner and (fall < LEAST_FALL or (far - place) / (place - inner) > LONG_TAIL):
                 suspects.append((fall, Frontier(driver, float(place), float(place - inner) / 2)))
     return [(frontier, fall < LEAST_FALL) for fall, frontier in sorted(suspects, key=lambda pair: pair[0])]
 

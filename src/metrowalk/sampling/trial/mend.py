@@ -10,7 +10,7 @@ from metrowalk.sampling.fitting.marginal import with_slopes
 from metrowalk.sampling.fitting.patches import Patch
 from metrowalk.sampling.harvest import examples_from
 from metrowalk.sampling.kernel import COORDINATE, FRESH, Proposal
-from metrowalk.sampling.mixture import Mixture, log_sum_exp, unbent
+from metrowalk.sampling.mixture import Mixture, log_mean_exp, unbent
 from metrowalk.sampling.proposals import coordinate_steps
 from metrowalk.sampling.trial.scouts import LOCAL_MOVES, LOG_W, Scouts, Walls
 
@@ -34,7 +34,7 @@ def mend(scouts: Scouts, proposal: Proposal, find: np.ndarray, level: float, log
         walk, at = scouts.walk(own, at, walls, len(MOVES))
         examples = pool(examples.scaled(0.5), examples_from(layout, settings, walk, scouts.rng))
         log_w = walk.fresh_log_weights().ravel()
-        last, log_mass = log_mass, float(log_sum_exp(log_w)) - math.log(log_w.size)
+        last, log_mass = log_mass, log_mean_exp(log_w)
         # The mass grows while the walkers are still spreading out, but seldom by much.
         if max(last, log_mass) < log_least - 5 / (1 + stage):
             break

@@ -11,7 +11,7 @@ from metrowalk.sampling.fitting.examples import Examples, pool, quantiles
 from metrowalk.sampling.fitting.patches import Patch, negligible_mass
 from metrowalk.sampling.harvest import examples_from, visited_examples
 from metrowalk.sampling.kernel import FRESH, Proposal
-from metrowalk.sampling.mixture import Mixture, log_sum_exp
+from metrowalk.sampling.mixture import Mixture, log_mean_exp
 from metrowalk.sampling.proposals import fence_around, learned_proposal, within
 from metrowalk.sampling.settings import TRIAL
 from metrowalk.sampling.trial.dig import dig, is_too_narrow, suspect_edges
@@ -155,7 +155,7 @@ def on_trial(
     spent = driver.target.tally.evaluations
     scouts = Scouts(driver, fence, spent + calls, rng)
     log_w = epoch.fresh_log_weights().ravel()
-    log_evidence = float(log_sum_exp(log_w)) - math.log(log_w.size)
+    log_evidence = log_mean_exp(log_w)
     rare = max(RARE, settings.planned_ess / 60, log_w.size / 300)  # A longer run visits rarer regions.
     with one_blas_thread:
         visited = visited_examples(layout, epoch, rng)
