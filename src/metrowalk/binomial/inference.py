@@ -1,10 +1,10 @@
 """`proportion`: check the input, sample each group, and gather the runs into one result."""
 
-import math
 import numbers
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from metrowalk.binomial.gathering import Group, gather
 from metrowalk.binomial.posterior import Posterior
 from metrowalk.binomial.prior import Prior
 from metrowalk.binomial.result import Proportion
+from metrowalk.memory import require_memory
 from metrowalk.parameters.kinds import whole_number
 from metrowalk.results.result import NotConverged, Result
 
@@ -25,6 +26,10 @@ GROUP_CHAINS = 4
 WALK_CHAINS = 32  # One step of all the chains is one call of the density, which costs no more for many.
 SHORTEST_CHAIN = 500  # R-hat of shorter chains exceeds 1.01 by chance.
 DRAWS_PER_EFFECTIVE_DRAW = 2  # Room enough for nearly every group to pass on its first run.
+# Peaks of memory, as measured.
+BYTES_PER_RUNNING_DRAW = 90  # Of the one group that is being sampled and checked.
+BYTES_PER_KEPT_DRAW = 16  # In its group's run, and again in the gathered result.
+BYTES_PER_CURVE = 80_000
 
 
 def proportion(
@@ -56,7 +61,6 @@ def proportion(
         NotConverged: The draws of some group failed their checks; its `.result` holds them all. Any other
             exception that ends a run, Ctrl-C included, has the groups done so far as its `.result`.
     """
-    counts = read_counts(successes, trials)
     _check_start(start, proposal)
     if ess is None and draws is None:
         ess = DEFAULT_ESS
@@ -67,9 +71,11 @@ def proportion(
         chains=None if chains is None else whole_number(chains, "chains", 1),
         proposal=proposal,
         start=start,
-        burn_in=burn_in,
+        burn_in=None if burn_in is None else whole_number(burn_in, "burn_in", 0),
         progress=progress,
     )
+    _require_room(max(length_hint(successes), length_hint(trials)), request)  # Reading millions is slow.
+    counts = read_counts(successes, trials)
     try:
         generator = np.random.default_rng(rng)
     except (TypeError, ValueError) as error:
@@ -91,6 +97,27 @@ def _check_start(start: float | None, proposal: Any) -> None:
         raise ValueError("start is for your own proposal, such as RandomWalk(0.2). The default needs none.")
     if not isinstance(start, numbers.Real) or not 0 < start < 1:
         raise ValueError(f"start must lie strictly between 0 and 1, such as 0.01, not {start!r}.")
+
+
+def _group_shape(request: Request) -> tuple[int, int]:
+    """The chains, and the draws in each, that every group keeps."""
+    chains = request.chains or GROUP_CHAINS
+    wanted = DRAWS_PER_EFFECTIVE_DRAW * (request.ess or 0)
+    return chains, request.draws or max(-(-wanted // chains), SHORTEST_CHAIN)
+
+
+def _require_room(groups: int, request: Request) -> None:
+    """`groups` is 0 for a single proportion, whose run stops as soon as it has its ESS."""
+    chains, length = _group_shape(request)
+    kept = chains * length if groups or request.draws else request.ess or 0
+    running = kept + chains * (request.burn_in or 0)
+    what = f"{groups:,} groups of {kept:,} draws" if groups > 1 else f"A run of {running:,} draws"
+    less = "a shorter burn-in" if running > 2 * kept else "fewer draws" if request.draws else "a smaller ess"
+    cure = f"Ask for {less}{', or give fewer groups at a time' * (groups > 1)}."
+    size = BYTES_PER_RUNNING_DRAW * running + groups * (BYTES_PER_KEPT_DRAW * kept + BYTES_PER_CURVE)
+    require_memory(size, what, cure)
+    if groups * kept > MOST_DRAWS:
+        raise ValueError(f"{what} would exceed the limit of {MOST_DRAWS:,} draws. {cure}")
 
 
 def _infer(counts: Counts, prior: Prior, request: Request, rng: np.random.Generator) -> Proportion:
@@ -122,14 +149,7 @@ def _infer(counts: Counts, prior: Prior, request: Request, rng: np.random.Genera
 def _drawer(counts: Counts, request: Request, rng: np.random.Generator) -> Callable[[Posterior], Result]:
     if counts.labels is None:
         return lambda posterior: draw(posterior, request, rng)
-    chains = request.chains or GROUP_CHAINS
-    wanted = DRAWS_PER_EFFECTIVE_DRAW * (request.ess or 0)
-    length = request.draws or max(math.ceil(wanted / chains), SHORTEST_CHAIN)
-    if len(counts.labels) * chains * length > MOST_DRAWS:
-        raise ValueError(
-            f"{len(counts.labels):,} groups of {chains * length:,} draws exceed the limit of {MOST_DRAWS:,} "
-            "draws. Give fewer groups at a time, or a smaller ess."
-        )
+    chains, length = _group_shape(request)
     each = replace(request, chains=chains, progress=False)
 
     def draw_group(posterior: Posterior) -> Result:

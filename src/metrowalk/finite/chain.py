@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
+from operator import length_hint
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from metrowalk.finite import bounds, mixing, poisson, simulation, spectrum
-from metrowalk.finite.checks import checked_tolerance, real_numbers, require_memory
+from metrowalk.finite.checks import checked_tolerance, real_numbers
 from metrowalk.finite.elimination import is_thin
 from metrowalk.finite.evolution import MOST_DENSE_STATES, Evolution
 from metrowalk.finite.moves import MoveTable, tabulate
@@ -19,6 +20,7 @@ from metrowalk.finite.rational import RationalChain
 from metrowalk.finite.uniform import UniformMoves
 from metrowalk.finite.walk import Walk
 from metrowalk.finite.weights import as_array, is_series, read_weights
+from metrowalk.memory import require_memory
 from metrowalk.parameters.kinds import whole_number
 
 if TYPE_CHECKING:
@@ -121,12 +123,11 @@ class FiniteChain:
 
         With no start, it is the largest over all starts.
         """
-        if np.ndim(steps) == 0:
-            last = whole_number(steps, "steps", 0)
-            require_memory(
-                100 * last, f"The distances at {last:,} steps", "Pass a list of the steps you need."
-            )
-            wanted, places = np.arange(last + 1), slice(None)
+        is_list = isinstance(steps, range) or np.ndim(steps) > 0  # NumPy would list a range to measure it.
+        count = len(steps) if is_list else whole_number(steps, "steps", 0) + 1  # type: ignore[arg-type]
+        require_memory(100 * count, f"The distances at {count:,} steps", "List only the steps you need.")
+        if not is_list:
+            wanted, places = np.arange(count), slice(None)
         else:
             listed = [whole_number(step, "steps", 0) for step in steps]  # type: ignore[union-attr]
             wanted, places = np.unique(listed, return_inverse=True)  # type: ignore[assignment]
@@ -196,7 +197,7 @@ class FiniteChain:
         """The exact distribution after each of `steps`, then the target: Kruschke's Figure 7.2."""
         from metrowalk.report.finite_figures import MOST_PANELS, distributions_figure
 
-        if np.ndim(steps) != 1 or not 0 < len(steps) < MOST_PANELS:
+        if not 0 < length_hint(steps) < MOST_PANELS or np.ndim(steps) != 1:
             raise ValueError(
                 f"steps must be a list of 1 to {MOST_PANELS - 1} step counts, such as [0, 5, 50]."
             )

@@ -1,7 +1,6 @@
-"""Checks on the plain arguments of `FiniteChain`, and on the size of what they ask for."""
+"""Checks on the plain arguments of `FiniteChain`."""
 
 import numbers
-import os
 from decimal import Decimal
 from typing import Any
 
@@ -10,7 +9,6 @@ import numpy as np
 from metrowalk.finite.states import States
 
 SMALLEST_TOLERANCE = 1e-12  # A smaller distance is lost in rounding.
-ASSUMED_MEMORY = 16 * 2**30  # On Windows, where the standard library cannot ask.
 
 
 def checked_tolerance(value: Any) -> float:
@@ -29,13 +27,3 @@ def real_numbers(values: np.ndarray, states: States, noun: str) -> np.ndarray:
         return values.astype(np.float64)
     except OverflowError:
         raise ValueError(f"A {noun} is too large for a float (1.8e308). Scale them down.") from None
-
-
-def require_memory(size: int, what: str, cure: str) -> None:
-    """Refuse a result that would take over half of the machine's memory."""
-    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else ASSUMED_MEMORY
-    if size > total // 2:
-        raise ValueError(
-            f"{what} would take {size / 2**30:,.1f} GiB. The limit is half of this machine's memory, "
-            f"{total / 2**31:,.1f} GiB. {cure}"
-        )

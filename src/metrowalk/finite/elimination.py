@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from metrowalk.compiling import compiled
-from metrowalk.finite.checks import require_memory
 from metrowalk.finite.moves import MoveTable
+from metrowalk.memory import require_memory
 
 Index = np.uint64  # Spares Numba's test for a negative index.
 NARROW = 8  # With no move longer than this, the states' own order makes little fill.

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from metrowalk.finite.checks import require_memory
 from metrowalk.finite.states import States
 from metrowalk.finite.weights import as_array
+from metrowalk.memory import require_memory
 
 ROW_SUM_TOLERANCE = 1e-6  # Lets through float32 and rounded decimals. Rows are then rescaled.
 BYTES_PER_MOVE = 24

@@ -8,10 +8,10 @@ from threading import Event
 
 import numpy as np
 
-from metrowalk.finite.checks import require_memory
 from metrowalk.finite.moves import MoveTable
 from metrowalk.finite.uniform import UniformMoves
 from metrowalk.finite.walk_kernels import lay_out_slots, walk_table, walk_uniform
+from metrowalk.memory import require_memory
 
 Kernel = Callable[[np.ndarray, np.ndarray, np.ndarray, int, int], None]
 

@@ -2,11 +2,14 @@
 
 import itertools
 import math
+import sys
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+
+from metrowalk.memory import require_memory
 
 NAMED_IN_A_MESSAGE = 10
 
@@ -25,6 +28,8 @@ class States:
             return self.keys
         if len(self.shape) == 1:
             return range(self.size)
+        each = 8 + sys.getsizeof(self.shape)
+        require_memory(each * self.size, "The labels of this grid", "Use positions and arrays over states.")
         return tuple(itertools.product(*map(range, self.shape)))
 
     def label(self, position: int) -> Any:

@@ -10,8 +10,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from metrowalk.compiling import compiled
-from metrowalk.finite.checks import require_memory
 from metrowalk.finite.moves import MoveTable
+from metrowalk.memory import require_memory
 
 NEGLIGIBLE = 1e-300  # Dropped: subnormal numbers are slow on many processors.
 BLOCK = 1024  # States that are updated together, and

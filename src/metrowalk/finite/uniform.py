@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from metrowalk.compiling import compiled
-from metrowalk.finite.checks import require_memory
+from metrowalk.memory import require_memory
 
 SETTLED = 1e-17  # A smaller distance is lost in rounding.
 

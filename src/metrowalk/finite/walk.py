@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from metrowalk.finite.checks import require_memory
 from metrowalk.finite.states import States
 from metrowalk.finite.walk_kernels import count_visits
+from metrowalk.memory import require_memory
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

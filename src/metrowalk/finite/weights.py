@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import length_hint
 from typing import Any
 
 import numpy as np
 
 from metrowalk.finite.checks import real_numbers
 from metrowalk.finite.states import States
+from metrowalk.memory import require_memory
 
 MOST_STATES = 50_000_000  # A line this long takes some 5 GB.
+BYTES_PER_ENTRY = 40  # A copy, and the arrays that are worked out from it.
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,8 @@ def _states_and_values(weights: Any) -> tuple[States, np.ndarray]:
 
 def as_array(values: Any, argument: str) -> np.ndarray:
     """A copy in which a masked entry is NaN, and no entry is changed to match its neighbours' type."""
+    size = values.size if isinstance(values, np.ndarray) else length_hint(values)
+    require_memory(BYTES_PER_ENTRY * size, f"The {size:,} entries of {argument}", "Use fewer states.")
     if np.ma.isMaskedArray(values):
         values = np.ma.filled(values.astype(float), np.nan)
     try:
