@@ -11,6 +11,9 @@ import numpy as np
 import pytest
 
 import metrowalk as mw
+from metrowalk.sampling.soundness import COMPARED
+
+COMPARISONS = 3 * (1 + 2 * COMPARED)  # The most calls that set a worker's values beside ours.
 
 
 class Model:
@@ -60,8 +63,10 @@ def assert_same():
             for name in theirs:
                 np.testing.assert_array_equal(ours[name], theirs[name], strict=True)
         np.testing.assert_array_equal(result.log_density, expected.log_density)
-        for name in ("burn_in", "acceptance_rate", "evidence", "problems", "notes", "periods", "labels"):
+        for name in ("burn_in", "acceptance_rate", "evidence", "problems", "periods", "labels"):
             assert getattr(result, name) == getattr(expected, name)
+        ours, theirs = ([n for n in each.notes if "checkpoint" not in n] for each in (result, expected))
+        assert ours == theirs
 
     return check
 

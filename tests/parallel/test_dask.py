@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import metrowalk as mw
+from tests.parallel.conftest import COMPARISONS
 
 distributed = pytest.importorskip("distributed")
 
@@ -38,7 +39,7 @@ def test_a_client_gives_the_same_draws_and_its_data_travels_once(model, alone, a
 
     result = model.sample(lambda data, **point: density(**point), args=(Data(),), workers=client)
     assert_same(result, alone)
-    assert result.evaluations == alone.evaluations
+    assert 0 < result.evaluations - alone.evaluations <= COMPARISONS
     assert sorted(map(int, log.read_text().split())) == sorted(client.run(os.getpid).values())
     assert densities_held(client) == 0
 

@@ -2,6 +2,7 @@ import shutil
 import sqlite3
 import threading
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -203,3 +204,12 @@ def test_each_draw_is_written_once(model, path, eager, monkeypatch):
     result = model.sample(draws=2000, checkpoint=path)
     steps = sum(int(sql.split(",")[3]) for sql in inserts if "'draws'" in sql)
     assert 2000 <= steps <= 2000 + result.burn_in
+
+
+def test_a_python_without_serialize_writes_a_checkpoint(model, path, monkeypatch):
+    class Older(sqlite3.Connection):
+        serialize = None
+
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Older))
+    model.sample(checkpoint=path)
+    assert mw.load(path).converged

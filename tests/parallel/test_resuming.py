@@ -59,7 +59,7 @@ def test_a_run_goes_on_the_same_from_every_point_where_it_is_saved(name, path, m
 def test_no_call_is_made_twice_wherever_a_run_stops(model, alone, assert_same, path, error):
     rng, calls, stops, result = np.random.default_rng(0), 0, 0, None
     while result is None:
-        density = model.counted(int(rng.integers(20, 500)), error)
+        density = model.counted(int(rng.integers(20, 500)) + WITNESSES * (stops > 0), error)
         try:
             result = model.sample(density, checkpoint=path)
         except error as stopped:
@@ -206,3 +206,30 @@ def test_an_error_early_in_an_epoch_keeps_the_draws_of_the_last(model, alone, mo
         counts.append(result.log_density.shape[1])
     assert counts == sorted(counts)
     assert counts[-1] > 0
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_change_on_a_twentieth_of_the_mass_is_refused(path, seed):
+    call = {"params": [0.0], "ess": 400, "rng": seed, "checkpoint": path, "vectorized": True}
+    mw.sample(lambda x: -0.5 * x[:, 0] ** 2, **call)
+    with pytest.raises(ValueError, match="density or data"):
+        mw.sample(lambda x: np.where(x[:, 0] > -1.645, -0.5 * x[:, 0] ** 2, -np.inf), **call)
+
+
+def test_a_wall_that_has_gone_is_refused(path):
+    call = {"params": [0.0], "ess": 400, "rng": 0, "checkpoint": path}
+    mw.sample(lambda x: -0.5 * x[0] ** 2 if x[0] > -1 else -np.inf, **call)
+    with pytest.raises(ValueError, match="was -inf"):
+        mw.sample(lambda x: -0.5 * x[0] ** 2, **call)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_noisy_density_resumes_unless_its_data_have_moved(path, seed):
+    noise = np.random.default_rng(seed)
+    call = {"params": [0.0], "ess": 200, "rng": seed, "checkpoint": path, "noisy": True}
+    first = mw.sample(lambda x: -0.5 * x[0] ** 2 + noise.normal(), **call)
+    again = mw.sample(lambda x: -0.5 * x[0] ** 2 + noise.normal(), **call)
+    np.testing.assert_array_equal(again["x"], first["x"])
+    assert "reuses its draws" in again.notes[0]
+    with pytest.raises(ValueError, match="density or data"):
+        mw.sample(lambda x: -0.5 * (x[0] - 1) ** 2 + noise.normal(), **call)

@@ -1,3 +1,4 @@
+import ctypes.util
 import multiprocessing
 import os
 import signal
@@ -13,6 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import metrowalk as mw
 from metrowalk.sampling.checkpoint.sameness import WITNESSES
 from metrowalk.sampling.workers import evaluators, hiring
+from tests.parallel.conftest import COMPARISONS
 
 
 @pytest.fixture
@@ -44,7 +46,7 @@ def test_two_processes_give_the_same_draws(model, alone, assert_same, never_chea
     here, density = os.getpid(), model.log_density
     result = model.sample(lambda **point: density(**point) if os.getpid() != here else None, workers=2)
     assert_same(result, alone)
-    assert result.evaluations == alone.evaluations + 1  # The one that compares a worker's value with ours.
+    assert 0 < result.evaluations - alone.evaluations <= COMPARISONS
     assert not multiprocessing.active_children()
 
 
@@ -155,14 +157,36 @@ def test_a_compiled_density_may_write_to_its_args(assert_same):
     assert_same(sample(4), sample(1))
 
 
-def test_a_global_that_workers_would_miss_is_an_error(tmp_path, monkeypatch):
-    (tmp_path / "users_model.py").write_text("MEAN = 0\ndef log_density(x): return -((x[0] - MEAN) ** 2)")
+@pytest.mark.parametrize("own", [True, False], ids=["ours", "the user's"])
+@pytest.mark.parametrize("change", ["MEAN", "PRIOR_SD"])
+def test_a_global_that_workers_would_miss_is_an_error(tmp_path, monkeypatch, change, own):
+    """A change of the prior's SD does not show at the start."""
+    source = "def log_density(x): return -((x[0] - MEAN) ** 2 + (x[0] / PRIOR_SD) ** 2) / 2"
+    (tmp_path / "users_model.py").write_text(f"MEAN, PRIOR_SD = 3, 10\n{source}")
     monkeypatch.syspath_prepend(tmp_path)
     import users_model
 
-    users_model.MEAN = 3
-    with pytest.raises(ValueError, match="is -9 here and -0 in a worker"):
-        mw.sample(users_model.log_density, [0.0], workers=2)
+    monkeypatch.setattr(users_model, change, 0.5)
+    with (
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor,
+        pytest.raises(ValueError, match=r"is \S+ here and \S+ in a worker"),
+    ):
+        mw.sample(users_model.log_density, [0.0], workers=2 if own else executor, rng=0)
+
+
+def test_openmp_is_capped_in_each_thread_and_only_for_the_run():
+    if not (name := ctypes.util.find_library("gomp")):
+        pytest.skip("needs libgomp")
+    openmp, seen = ctypes.CDLL(name), set()
+
+    def log_density(x):
+        seen.add(openmp.omp_get_max_threads())
+        return -0.5 * x[0] ** 2
+
+    with ThreadPoolExecutor(2, initializer=openmp.omp_set_num_threads, initargs=(3,)) as threads:
+        mw.sample(log_density, [0.0], ess=100, rng=0, workers=threads)
+        assert seen == {1}
+        assert threads.submit(openmp.omp_get_max_threads).result() == 3
 
 
 def test_blas_has_one_thread_in_every_call_and_is_restored(processes):
@@ -229,8 +253,7 @@ def test_a_killed_worker_raises_and_loses_nothing(model, alone, assert_same, nev
     assert partial.evaluations > last / 2
     np.testing.assert_array_equal(mw.load(path)["a"], partial["a"])
     assert_same(model.sample(rest, checkpoint=path), alone)
-    # One of the partial run's calls compared a worker's density with ours, and was no part of the run.
-    assert rest.calls <= alone.evaluations - (partial.evaluations - 1) + WITNESSES
+    assert rest.calls <= alone.evaluations - (partial.evaluations - COMPARISONS) + WITNESSES
 
 
 @pytest.mark.parametrize("workers", [0, -1, 10**6, True, 2.0, "2", ThreadPoolExecutor])

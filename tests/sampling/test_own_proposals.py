@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import metrowalk as mw
+from metrowalk.sampling.soundness import REPEATED
 from tests.sampling.support import (
     Recorded,
     assert_chance,
@@ -62,7 +63,7 @@ def test_a_random_walk_steps_on_the_users_scale_and_does_not_search():
     density = Recorded(lambda s: 0.0)
     result = short(density, {"s": mw.Real(0, start=1000)}, proposal=mw.RandomWalk(1), draws=500, burn_in=0)
     assert_law(np.diff(result["s"]), stats.norm())
-    assert result.evaluations == len(density.calls) <= 4 * 500 + 4
+    assert result.evaluations == len(density.calls) <= 4 * 500 + 4 + 2 * REPEATED
 
 
 @pytest.mark.parametrize("proposal", [mw.RandomWalk(0.2), lambda x, rng: (x + rng.normal(0, 0.2), 0.0)])

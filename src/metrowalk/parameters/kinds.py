@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from metrowalk.parameters.units import without_unit
+
 LARGEST_INTEGER = 2.0**51  # Up to here a float64 holds k and k ± 1/2 exactly.
 
 
 def numbers(value: Any, what: str) -> np.ndarray:
     """A float64 copy of `value`, or an error that names `what`."""
+    value = without_unit(value, what)
     try:
         if np.asarray(value).dtype.kind not in "biufO":
             raise TypeError

@@ -108,8 +108,8 @@ class Layout:
             if not inside.all():
                 j = int(np.argmin(inside))
                 raise ValueError(
-                    f"{what} has {self.labels[slot.begin + j]} = {values[j]:g}, which is not inside its "
-                    f"bounds, {lower[j]:g} and {upper[j]:g}. Start inside them."
+                    f"{what} has {self.labels[slot.begin + j]} = {values[j]:.16g}, which is not inside its "
+                    f"bounds, {lower[j]:.16g} and {upper[j]:.16g}. Start inside them."
                 )
             if kinds[0] == t.INTEGER and (values != np.round(values)).any():
                 raise ValueError(f"{what} has {slot.name} = {values}, which must be whole.")
@@ -215,6 +215,9 @@ def vector_layout(
             )
         lower = np.reshape([-np.inf if pair[0] is None else pair[0] for pair in bounds], values.shape)
         upper = np.reshape([np.inf if pair[1] is None else pair[1] for pair in bounds], values.shape)
+        for j in np.flatnonzero(numbers(lower, "bounds") > numbers(upper, "bounds")):
+            name = names[j] if isinstance(names, list) and len(names) == values.size else f"x[{j}]"
+            raise ValueError(f"lower must be below upper, but the bounds of {name} are {bounds[j]}.")
     kind = Real if dtype.kind == "f" else Integer
     layout = named_layout({"x": kind(lower, upper, shape=values.shape, start=values)}, plain)
     if names is not None and (

@@ -1,7 +1,5 @@
 """The map from the sampler's vector u to the user's values x, with its Jacobian, and the map back."""
 
-import math
-
 import numpy as np
 
 from metrowalk.compiling import compiled
@@ -44,16 +42,16 @@ def constrain(entries: np.ndarray, u: np.ndarray, x: np.ndarray) -> float:
             value = lower + (value - lower) % period
             value, lower = (lower if value >= upper else value), -np.inf
         elif kind in (BETWEEN, STICK):
-            odds = math.exp(-abs(value))
+            odds = np.exp(-abs(value))
             near = odds / (1 + odds)  # Measured from the nearer end, where it keeps its precision.
             width = left if kind == STICK else upper - lower
-            log_jacobian += math.log(width * near * (1 - near))
+            log_jacobian += np.log(width * near * (1 - near))
             if kind == STICK:
                 value, left = (
                     (width * near, width * (1 - near)) if value < 0 else (width * (1 - near), width * near)
                 )
             elif abs(value) < 1:
-                value = (lower + upper) / 2 + width / 2 * math.tanh(value / 2)
+                value = (lower + upper) / 2 + width / 2 * np.tanh(value / 2)
             else:
                 value = lower + width * near if value < 0 else upper - width * near
         elif kind == PLAIN_STICK:
@@ -64,7 +62,7 @@ def constrain(entries: np.ndarray, u: np.ndarray, x: np.ndarray) -> float:
             log_jacobian += value
             if kind == INCREMENT:
                 lower = x[j - 1]
-            value = upper - math.exp(value) if kind == BELOW else lower + math.exp(value)
+            value = upper - np.exp(value) if kind == BELOW else lower + np.exp(value)
         if not lower < value < upper:
             return -np.inf
         x[j] = value

@@ -1,7 +1,12 @@
 """Call the user's density on rows of x, and check what it returns. Worker processes need only this file."""
 
 import math
+import re
+import sys
+import threading
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import repeat
 from time import perf_counter
@@ -10,12 +15,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metrowalk.parameters.slot import Slot
+from metrowalk.parameters.units import without_unit
 
 VECTORIZED_ROWS = 4096  # The most in one call: a density may hold a (rows, data) array for each.
 PART_SECONDS = 0.25  # After this long, calls are handed back, so that they can be shown and saved.
 
-# What `math`, NumPy and SciPy say, in a ValueError, of a number that has overflowed or underflowed.
-_OUT_OF_RANGE = ("math domain error", "expected a ", "infs or NaNs", "must be finite", "positive definite")
+# What `math`, and what NumPy and SciPy, say in a ValueError of a number that has overflowed or underflowed.
+_MATH_WORDS = re.compile(
+    r"math domain error" if sys.version_info < (3, 14) else r"expected (a|argument) .*, got \S+"
+)
+_LIBRARY_WORDS = re.compile(r"infs or NaNs|must be finite|positive definite")
+_BLOBS = "The density returned a tuple. To keep by-products, return (log density, {'name': value})."
+_workqueue = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -55,16 +66,24 @@ class Part(NamedTuple):
     error: BaseException | None = None  # What the next row raised.
 
 
-def agree(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Where two evaluations differ by no more than another machine's rounding of a long sum."""
-    return np.isclose(one, other, rtol=1e-12, atol=1e-7, equal_nan=True)
-
-
 def is_arithmetic(error: BaseException) -> bool:
     """Whether sound code may raise this when we probe it far from the posterior."""
-    return isinstance(error, ArithmeticError | np.linalg.LinAlgError) or (
-        isinstance(error, ValueError) and any(words in str(error) for words in _OUT_OF_RANGE)
-    )
+    if type(error) is not ValueError:
+        return isinstance(error, ArithmeticError | np.linalg.LinAlgError)
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    if frame.f_globals.get("__name__", "").partition(".")[0] in ("numpy", "scipy"):
+        return bool(_LIBRARY_WORDS.search(str(error)))
+    return bool(_MATH_WORDS.fullmatch(str(error)))
+
+
+def numba_turn() -> AbstractContextManager[Any]:
+    """A lock, once Numba's `workqueue` layer is in use: it aborts the process if two threads enter it."""
+    with suppress(
+        KeyError, ValueError, AttributeError
+    ):  # Numba is not loaded, or has run nothing in parallel.
+        if sys.modules["numba"].threading_layer() == "workqueue":
+            return _workqueue
+    return nullcontext()
 
 
 @dataclass
@@ -78,7 +97,7 @@ class Density:
 
     def attempt(self, x: np.ndarray, strict: bool = False, seconds: float = PART_SECONDS) -> Part:
         """Evaluate rows for about `seconds`. An arithmetic exception gives NaN, unless `strict`."""
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), numba_turn():
             if self.vectorized:
                 rows = 2 ** (len(x).bit_length() - 1) if self.few_shapes else len(x)
                 return self._all_rows(x[: min(rows, VECTORIZED_ROWS)], strict)
@@ -146,12 +165,16 @@ class Density:
 
 
 def _noted(error: BaseException, where: str) -> BaseException:
+    if isinstance(error, SystemExit):  # It would end the user's script in silence, as if all were well.
+        cause, error = error, RuntimeError(f"The density called exit({error.code!r}).")
+        error.__cause__ = cause
     if isinstance(error, Exception):
         error.add_note(f"The density was called {where}.")
     return error
 
 
 def _array(value: Any, what: str) -> np.ndarray:
+    value = without_unit(value, what)
     if hasattr(value, "detach"):  # A PyTorch tensor, perhaps on a GPU or in a graph.
         value = value.detach().cpu().double()
     elif hasattr(value, "filled"):  # A masked array: what lies under its mask is no value.
@@ -162,6 +185,13 @@ def _array(value: Any, what: str) -> np.ndarray:
     return array.astype(float)
 
 
+def _holds_blobs(returned: Sequence[Any], rows: int) -> bool:
+    """emcee takes a (value, blob) for each row. An array of values and one of blobs is as natural."""
+    return any(isinstance(item, tuple) for item in returned) or (
+        isinstance(returned, tuple) and len(returned) > 1 and np.shape(returned[0]) == (rows,)
+    )
+
+
 def _read(returned: Any, rows: int | None) -> Values:
     """What one call returned, for one point or for a batch of `rows`."""
     by_products: Mapping[str, Any] = {}
@@ -170,9 +200,9 @@ def _read(returned: Any, rows: int | None) -> Values:
     elif isinstance(returned, tuple) and rows is None and len(returned) > 1:
         if isinstance(returned[0], float) and returned[0] == -math.inf:
             return Values(np.full(1, -np.inf))
-        raise TypeError(
-            "The density returned a tuple. To keep by-products, return (number, {'name': value})."
-        )
+        raise TypeError(_BLOBS)
+    elif isinstance(returned, tuple | list) and rows is not None and _holds_blobs(returned, rows):
+        raise TypeError(_BLOBS)
     log_density = _array(returned, "The log density")
     if log_density.size != (rows or 1):
         cure = "one number: sum the terms" if rows is None else f"one number for each of its {rows} rows"

@@ -8,11 +8,17 @@ from typing import Any
 import numpy as np
 
 from metrowalk.compiling import compiled
+from metrowalk.memory import require_memory
 from metrowalk.sampling.kernel import COORDINATE, FRESH, VALUE, Noise, Proposal
 from metrowalk.sampling.mixture import TAIL_DF
 from metrowalk.sampling.settings import STEPS, Settings
 
-MOST_BYTES = 2**35  # Of draws, 32 GiB: a typing slip should not take the machine down.
+CHECKING_ROOM = 1.6  # The peak memory of a run, over that of its draws.
+
+
+def require_room(draws: int, columns: int) -> None:
+    cure = "Ask for fewer draws, a lower ess or fewer by-products."
+    require_memory(int(8 * CHECKING_ROOM * draws * columns), f"{draws:,} draws", cure)
 
 
 @compiled()
@@ -73,13 +79,7 @@ class Epoch:
     def reserve(self, length: int) -> None:
         if length <= self.draws.shape[1]:
             return
-        size = 8 * length * self.chains * self.draws.shape[2]
-        if size > MOST_BYTES:
-            raise ValueError(
-                f"{length:,} draws in each of {self.chains} chains would take {size / 2**30:,.0f} GiB, and "
-                f"the limit is {MOST_BYTES // 2**30} GiB. Ask for fewer draws, a lower ess or fewer "
-                "by-products."
-            )
+        require_room(length * self.chains, self.draws.shape[2])
         for name in ("draws", "accepted", "log_weights")[: 3 if self.learned else 2]:
             old = getattr(self, name)
             # The spare room costs nothing until it is written to, and saves copying at each extension.

@@ -20,7 +20,7 @@ from numba.extending import intrinsic
 from metrowalk.compiling import compiled
 from metrowalk.parameters.slot import Slot
 from metrowalk.sampling import kernel
-from metrowalk.sampling.density import PART_SECONDS, Density, Part, Values
+from metrowalk.sampling.density import PART_SECONDS, Density, Part, Values, numba_turn
 from metrowalk.sampling.scratch import ScratchWatch
 from metrowalk.sampling.target import slots_of
 
@@ -181,7 +181,7 @@ class Jitted:
         x = x[: 1 + int(seconds / self._cost)]
         log_density, out = np.empty(len(x)), np.full((len(x), slots[-1].end if slots else 0), np.nan)
         loop = self._ready(_evaluate_rows, x.copy(), log_density, out)
-        with self._watch.turn:
+        with self._watch.turn, numba_turn():
             began = perf_counter()
             loop()
             seconds = perf_counter() - began
@@ -212,7 +212,7 @@ class Jitted:
         """`kernel.walk`, from its `proposal` to its `scratch`. An `attempt` must come first."""
         size = self._density.slots[-1].end
         loop = self._ready(kernel.walk, proposal, moves, state, candidates, *rest, np.empty(size))
-        with self._watch.turn:
+        with self._watch.turn, numba_turn():
             counts = loop()
             self._watch.saw(candidates[:, kernel.X : kernel.X + size], candidates[:, kernel.VALUE])
         return counts

@@ -4,6 +4,8 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from metrowalk.parameters.layout import Layout
 from metrowalk.results.result import Result
 from metrowalk.results.rows import Rows
@@ -14,7 +16,7 @@ from metrowalk.sampling.run import Run
 from metrowalk.sampling.search.starts import UserStarts
 from metrowalk.sampling.settings import Settings
 from metrowalk.sampling.state import first_state
-from metrowalk.sampling.target import Tally, Target
+from metrowalk.sampling.target import BudgetSpent, Tally, Target
 from metrowalk.sampling.workers.hiring import hire
 
 if TYPE_CHECKING:
@@ -45,7 +47,8 @@ class Job:
                 if self.keeper:
                     self.keeper.finish(self._rows)
         except BaseException as error:
-            vars(error)["result"] = (self._rows or self._so_far(error)).result()
+            stopped = f"The run was stopped by {type(error).__name__}, before its draws were checked."
+            vars(error)["result"] = (self._rows or self._so_far(stopped)).result()
             raise
         return self._rows.result(), hints
 
@@ -71,18 +74,24 @@ class Job:
             bar.show()
 
         staff = hire(self.density, workers, stack)
-        target = Target(self.layout, self.density, staff.evaluator, self.tally, on_part)
+        target = Target(self.layout, self.density, staff.evaluator, self.tally, on_part, noisy=settings.noisy)
         state, earlier = keeper.resume(target) if keeper else (None, None)
-        state = state or first_state(target, settings, self.given)
-        driver = staff.driver(target, settings, state.by_products)
-        self._run = Run(target, settings, state, driver, on_piece, earlier)
-        verdict = self._run.finish()
+        target.budget = settings.max_evaluations or np.inf
+        try:
+            state = state or first_state(target, settings, self.given)
+            driver = staff.driver(target, settings, state.by_products)
+            self._run = Run(target, settings, state, driver, on_piece, earlier)
+            verdict = self._run.finish()
+        except BudgetSpent:
+            return self._so_far(
+                "The budget ran out before the draws were checked. Raise max_evaluations."
+            ), []
 
         state = self._run.state
         problems = verdict.problems + verdict.hints if verdict.problems else []
-        return outcome(self.layout, settings, self.tally, state, problems, verdict.hints), verdict.hints
+        notes = verdict.hints + (keeper.notes if keeper else [])
+        return outcome(self.layout, settings, self.tally, state, problems, notes), verdict.hints
 
-    def _so_far(self, error: BaseException) -> Rows:
+    def _so_far(self, problem: str) -> Rows:
         state = (self._run.earlier or self._run.state) if self._run else None
-        stopped = f"The run was stopped by {type(error).__name__}, before its draws were checked."
-        return outcome(self.layout, self.settings, self.tally, state, [stopped])
+        return outcome(self.layout, self.settings, self.tally, state, [problem])

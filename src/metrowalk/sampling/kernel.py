@@ -87,7 +87,7 @@ def propose(
                 step += proposal.step[i, j] * normal[j]
             new[i] = u[i] + step
     elif move == COORDINATE:
-        t = normal[0] * math.sqrt(TAIL_DF / noise.chi_square[chain, n])
+        t = normal[0] * np.sqrt(TAIL_DF / noise.chi_square[chain, n])
         _step_in_one_coordinate(proposal, u, new, t, noise.uniform[chain, n])
         candidate[LOG_Q] = evaluate(proposal.q, new, scratch)
     else:
@@ -150,14 +150,14 @@ def _step_within_q(
         if fresh:
             uniform -= q.weight[k] * (q.tail[k] if heavy else 1 - q.tail[k])
         else:
-            uniform -= math.exp(parts[part] - log_q)
+            uniform -= np.exp(parts[part] - log_q)
         if uniform < 0:
             break
     radius2 = 0.0 if fresh else to_normal(q, k, u, z, inputs)[0]
-    s = math.sqrt((TAIL_DF + radius2) / chi_square) if heavy else 1.0
+    s = np.sqrt((TAIL_DF + radius2) / chi_square) if heavy else 1.0
     aimed2 = 0.0
     for i in range(len(u)):
-        z[i] = b * s * normal[i] + (0.0 if fresh else math.sqrt(1 - b * b) * z[i])
+        z[i] = b * s * normal[i] + (0.0 if fresh else np.sqrt(1 - b * b) * z[i])
         aimed2 += z[i] * z[i]
     from_normal(q, k, z, new, inputs)
     log_q = evaluate(q, new, scratch)

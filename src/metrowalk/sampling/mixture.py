@@ -154,7 +154,7 @@ def _conditional(q: Mixture, k: int, i: int, inputs: np.ndarray) -> tuple[float,
         if term["first"] > own + 1 and inputs[own + 2] < 0:
             for j in range(len(KNOTS)):
                 a = SHARPNESS * (inputs[own] - KNOTS[j])
-                curve = math.log1p(math.exp(-abs(a)))
+                curve = math.log1p(np.exp(-abs(a)))
                 inputs[own + 2 + 2 * j], inputs[own + 3 + 2 * j] = max(-a, 0.0) + curve, max(a, 0.0) + curve
         value = term["coefficient"] * inputs[term["first"]] * inputs[term["second"]]
         if term["in_log_sd"]:
@@ -177,7 +177,7 @@ def to_normal(q: Mixture, k: int, u: np.ndarray, z: np.ndarray, inputs: np.ndarr
     for i in range(len(u)):
         mean, log_sd = _conditional(q, k, i, inputs)
         v = (u[q.order[k, i]] - q.center[k, i]) / q.scale[k, i]
-        e = (v - mean) * math.exp(-log_sd) if log_sd != 0 else v - mean
+        e = (v - mean) * np.exp(-log_sd) if log_sd != 0 else v - mean
         cell, stride = 0, GRID_CELLS // 2
         while stride:
             cell += stride * (q.table[k, i, cell + stride] <= e)
@@ -199,7 +199,7 @@ def from_normal(q: Mixture, k: int, z: np.ndarray, u: np.ndarray, inputs: np.nda
         cell = int(min(place, GRID_CELLS - 1)) if place > 0 else 0
         low, high = q.table[k, i, cell], q.table[k, i, cell + 1]
         e = low + (place - cell) * (high - low)
-        v = mean + (e * math.exp(log_sd) if log_sd != 0 else e)
+        v = mean + (e * np.exp(log_sd) if log_sd != 0 else e)
         _set_inputs(inputs, i, v, z[i])
         u[q.order[k, i]] = q.center[k, i] + q.scale[k, i] * v
 
@@ -208,10 +208,8 @@ def from_normal(q: Mixture, k: int, z: np.ndarray, u: np.ndarray, inputs: np.nda
 def evaluate(q: Mixture, u: np.ndarray, scratch: np.ndarray) -> float:
     """Return log q(u), and leave each component's two log parts in scratch[2] and its |z|² in scratch[3]."""
     d, parts = len(u), scratch[2]
-    normal_constant = -d / 2 * math.log(2 * math.pi)
-    t_constant = (
-        math.lgamma((TAIL_DF + d) / 2) - math.lgamma(TAIL_DF / 2) - d / 2 * math.log(TAIL_DF * math.pi)
-    )
+    normal_constant = -d / 2 * np.log(2 * math.pi)
+    t_constant = math.lgamma((TAIL_DF + d) / 2) - math.lgamma(TAIL_DF / 2) - d / 2 * np.log(TAIL_DF * math.pi)
     top = -1e300
     for k in range(len(q.weight)):
         radius2, log_volume = to_normal(q, k, u, scratch[1], scratch[0])
@@ -219,14 +217,14 @@ def evaluate(q: Mixture, u: np.ndarray, scratch: np.ndarray) -> float:
             radius2, log_volume = np.inf, 0.0
         scratch[3, k] = radius2
         normal = normal_constant - radius2 / 2
-        student = t_constant - (TAIL_DF + d) / 2 * math.log(1 + radius2 / TAIL_DF)
-        parts[2 * k] = math.log(q.weight[k] * (1 - q.tail[k])) + normal - log_volume
-        parts[2 * k + 1] = math.log(q.weight[k] * q.tail[k]) + student - log_volume
+        student = t_constant - (TAIL_DF + d) / 2 * np.log(1 + radius2 / TAIL_DF)
+        parts[2 * k] = np.log(q.weight[k] * (1 - q.tail[k])) + normal - log_volume
+        parts[2 * k + 1] = np.log(q.weight[k] * q.tail[k]) + student - log_volume
         top = max(top, max(parts[2 * k], parts[2 * k + 1]))
     total = 0.0
     for n in range(2 * len(q.weight)):
-        total += math.exp(parts[n] - top)
-    return top + math.log(total)
+        total += np.exp(parts[n] - top)
+    return top + np.log(total)
 
 
 @compiled(_nrt=False)

@@ -46,6 +46,11 @@ def outcome(
             f"The density gave NaN or +inf, or its arithmetic raised, in {tally.failures:,} of its calls. "
             "Those points were rejected.",
         ]
+    if tally.noise:
+        notes = [
+            *notes,
+            f"The density's values at one point differ by about {tally.noise:.1g}, too little to matter.",
+        ]
     first_entries = {slot.name: layout.entries[slot.begin] for slot in layout.slots}
     facts = {
         "evaluations": int(tally.calls),

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from metrowalk.sampling.chains import Driver
-from metrowalk.sampling.checks import Verdict, check
+from metrowalk.sampling.checks import Verdict, check, glance
 from metrowalk.sampling.epoch import Epoch
 from metrowalk.sampling.failures import raise_near_failure
 from metrowalk.sampling.kernel import LOG_Q, Proposal
 from metrowalk.sampling.rounding import leave_noise
 from metrowalk.sampling.settings import Settings
+from metrowalk.sampling.soundness import check_density
 from metrowalk.sampling.state import State
 from metrowalk.sampling.stopping import first_length, plan
 from metrowalk.sampling.target import Target
@@ -58,6 +59,8 @@ class Run:
             self._draw()
             if leave_noise(self.target, state, self._room()):
                 continue
+            if state.epoch.index == 0 and not state.settled and self._room() > settings.counted_steps + 50:
+                self._check_density()
             verdict = self._check()
             step = plan(settings, state, verdict, self._room())
             kept = not verdict.problems if step is None else step.settled and not step.new_epoch
@@ -65,6 +68,7 @@ class Run:
                 continue
             raise_near_failure(self.target, state.epoch, final=step is None)
             if step is None:
+                self._check_density()
                 self.earlier = None
                 self.on_piece(self)
                 return verdict
@@ -72,6 +76,11 @@ class Run:
             if step.new_epoch:
                 self._begin_epoch(*self._refit())
             state.goal, state.settled = step.length, step.settled
+
+    def _check_density(self) -> None:
+        survey, draws = self.state.survey, glance(kept_draws(self.settings, self.state))
+        if len(draws) and not (survey and survey.problems):
+            check_density(self.target, draws)
 
     def _room(self) -> int:
         """Steps a chain that the budget still covers. Candidates outside the bounds are cheap, not free."""

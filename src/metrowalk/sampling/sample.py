@@ -14,15 +14,17 @@ from metrowalk.parameters.kinds import Parameter
 from metrowalk.parameters.layout import Layout, named_layout, vector_layout
 from metrowalk.results.result import NotConverged, Result
 from metrowalk.sampling.density import Density
+from metrowalk.sampling.epoch import require_room
 from metrowalk.sampling.job import Job
 from metrowalk.sampling.random_walk import RandomWalk
 from metrowalk.sampling.search.starts import UserStarts
-from metrowalk.sampling.settings import CustomProposal, Settings, checked_settings
+from metrowalk.sampling.settings import CHAINS, CustomProposal, Settings, checked_settings
 from metrowalk.sampling.workers.hiring import check_workers
 
 MOST_LEARNED = 200  # Parameters. A fit's memory grows as their square, and its time faster.
 
 
+@np.errstate(all="ignore")  # Whatever the user has set, our own overflows are meant.
 def sample(
     log_density: Callable[..., Any],
     params: Mapping[str, Parameter] | ArrayLike,
@@ -38,6 +40,7 @@ def sample(
     proposal: RandomWalk | CustomProposal | None = None,
     burn_in: int | None = None,
     vectorized: bool = False,
+    noisy: bool = False,
     workers: int | Executor | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     max_evaluations: int | None = None,
@@ -62,6 +65,8 @@ def sample(
             `(state, rng) -> (candidate, log q(state | candidate) - log q(candidate | state))`.
         burn_in: Draws to drop from each chain; None decides from the chains.
         vectorized: The density takes a leading batch axis, and returns one value a row.
+        noisy: The exponential of the density's value is only an unbiased estimate, as from a particle
+            filter. The draws are then exact pseudo-marginal Metropolis-Hastings.
         workers: A number of local workers, a `concurrent.futures.Executor`, or a Dask `Client`.
         checkpoint: A file in which the run is saved as it goes. The same call resumes it, and a larger
             `ess` or `draws` extends it.
@@ -78,8 +83,10 @@ def sample(
         raise TypeError(
             f"args must be a tuple, not a {type(args).__name__}. For one argument, write args=(data,)."
         )
-    settings = checked_settings(ess, draws, chains, burn_in, proposal, max_evaluations, rng)
+    settings = checked_settings(ess, draws, chains, burn_in, proposal, max_evaluations, rng, noisy)
     layout = _layout(params, bounds, names, settings)
+    kept = settings.counted_steps * (settings.chains or CHAINS) if settings.draws else int(settings.ess)
+    require_room(kept, 1 + len(layout.entries))
     given = _starts(starts, layout)
     density = Density(log_density, tuple(args), layout.slots, layout.by_keyword, bool(vectorized))
     _check_argument_order(density)
@@ -94,7 +101,7 @@ def sample(
         raise NotConverged(result)
     if result.problems or hints:
         said = ["The run did not converge.", *result.problems] if result.problems else hints
-        warnings.warn(" ".join(said), stacklevel=2)
+        warnings.warn(" ".join(said), stacklevel=3)
     return result
 
 

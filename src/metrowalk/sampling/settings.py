@@ -30,6 +30,7 @@ class Settings:
     proposal: RandomWalk | CustomProposal | None
     max_evaluations: int | None
     seed: int
+    noisy: bool = False
 
     @property
     def learns(self) -> bool:
@@ -65,7 +66,14 @@ SEARCH, STEPS, FIT, CUSTOM_STEPS, TRIAL = range(5)
 
 
 def checked_settings(
-    ess: Any, draws: Any, chains: Any, burn_in: Any, proposal: Any, max_evaluations: Any, rng: Any
+    ess: Any,
+    draws: Any,
+    chains: Any,
+    burn_in: Any,
+    proposal: Any,
+    max_evaluations: Any,
+    rng: Any,
+    noisy: Any = False,
 ) -> Settings:
     if ess is None:
         ess = DEFAULT_ESS if draws is None else FIXED_LENGTH_ESS
@@ -99,6 +107,7 @@ def checked_settings(
         proposal,
         count(max_evaluations, "max_evaluations", 1),
         seed,
+        bool(noisy),
     )
     if (settings.chains or 0) > MOST_CHAINS:
         raise ValueError(f"chains may be at most {MOST_CHAINS}, not {chains}. Ask for more draws instead.")

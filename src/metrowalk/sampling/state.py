@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from metrowalk.parameters.slot import Slot
+from metrowalk.sampling import floor
 from metrowalk.sampling.epoch import Epoch
 from metrowalk.sampling.kernel import VALUE, point_rows
 from metrowalk.sampling.proposals import users_proposal
@@ -13,6 +14,7 @@ from metrowalk.sampling.search.landscape import HEAVY
 from metrowalk.sampling.search.starts import Starts, UserStarts
 from metrowalk.sampling.search.survey import Survey, survey
 from metrowalk.sampling.settings import CHAINS, SEARCH, Settings
+from metrowalk.sampling.soundness import check_copies, check_repeats
 from metrowalk.sampling.target import Target, by_product_slots, failed
 from metrowalk.sampling.warm_up import Learned, first_proposal
 
@@ -78,16 +80,44 @@ def _finite_start(target: Target, settings: Settings, starts: Starts) -> tuple[n
     undefined = failed(target.values(layout.start[None]).log_density[0]) if layout.start_is_given else False
     if undefined:
         target.raise_failure(layout.start, "the start")
-    found = starts.first_finite(target.log_density, settings.budget(CHAINS) // 2)
+    tries = settings.budget(CHAINS) // 2
+    found = starts.first_finite(target.log_density, tries)
     if found:
-        return found
+        x, log_jacobian = layout.constrain(found[0][None])
+        check_copies(target, x)
+        check_repeats(target, x, found[1] - log_jacobian, far=True)
+        return _off_the_floor(target, starts, tries, *found)
     if failed(target.values(layout.start[None]).log_density[0]):
         target.raise_failure(layout.start, "and no point with a finite log density was found elsewhere")
     raise ValueError(
-        f"The log density is -inf at {target.density.describe(layout.start)}, and no finite point was found "
-        f"in {target.tally.evaluations:,} tries. Give a start inside its support, or declare bounds that "
-        "enclose it."
+        f"The log density is -inf, or as low, at {target.density.describe(layout.start)}, and no finite "
+        f"point was found in {target.tally.evaluations:,} tries. Give a start inside its support, or declare "
+        "bounds that enclose it."
     )
+
+
+def _off_the_floor(
+    target: Target, starts: Starts, tries: int, point: np.ndarray, height: float
+) -> tuple[np.ndarray, float]:
+    """If the density is very low and level round `point`, look for a higher one as if that were -inf."""
+    x, log_jacobian = target.layout.constrain(point[None])
+    value = height - log_jacobian[0]
+    if value > floor.LOW:
+        return point, height
+    others, log_jacobians = target.layout.constrain(starts.spread(8, point, 0.1))
+    values = target.values(others[log_jacobians > -np.inf]).log_density
+    if not floor.is_level(value, values):
+        return point, height
+    target.floor.level = value + max(floor.DEPTH, floor.LEVEL * -value)
+    if found := starts.first_finite(target.log_density, tries):
+        return found
+    target.floor.level = floor.ALWAYS
+    if value <= floor.ABSURD and np.ptp(values) == 0:
+        raise ValueError(
+            f"The log density is {value:g} at {target.density.describe(x[0])}, and no higher in "
+            f"{target.tally.evaluations:,} tries. If that stands for -inf, give a start inside the support."
+        )
+    return point, height
 
 
 def _users_chain_starts(target: Target, settings: Settings, starts: Starts) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NoReturn, Protocol
 
 import numpy as np
@@ -11,6 +11,7 @@ from metrowalk.parameters.layout import Layout
 from metrowalk.parameters.slot import Slot
 from metrowalk.sampling.checkpoint.journal import Journal
 from metrowalk.sampling.density import Density, Part, Values
+from metrowalk.sampling.floor import Floor
 
 
 class Evaluator(Protocol):
@@ -20,6 +21,13 @@ class Evaluator(Protocol):
 
     def parts(self, x: np.ndarray, strict: bool) -> Generator[tuple[int, Part], None, None]:
         """The parts of `x` as they are finished, each after the index of its first row. Some may be empty."""
+
+    def copies(self) -> "tuple[Evaluator, Evaluator] | None":
+        """If workers hold copies of the density: an evaluator for those, and one for the original."""
+
+
+class BudgetSpent(Exception):
+    """The next calls would pass max_evaluations."""
 
 
 def failed(log_density: np.ndarray) -> np.ndarray:
@@ -32,6 +40,7 @@ class Tally:
     evaluations: int = 0  # The values that the run has asked for. The seed fixes it, so budgets go by it.
     failures: int = 0
     extra: int = 0  # Calls that were repeated or cut short, less values that a checkpoint supplied.
+    noise: float = 0.0  # The SD of values at one point, where that was too small to refuse.
 
     @property
     def calls(self) -> int:
@@ -46,6 +55,13 @@ class Target:
     tally: Tally
     on_part: Callable[[], None] = lambda: None
     journal: Journal | None = None
+    noisy: bool = False
+    budget: float = np.inf
+    floor: Floor = field(default_factory=Floor)
+
+    @property
+    def calls_left(self) -> float:
+        return self.budget - self.tally.calls
 
     def values(self, x: np.ndarray, strict: bool = False) -> Values:
         if len(x) == 0:
@@ -58,6 +74,14 @@ class Target:
 
     def call(self, x: np.ndarray, strict: bool = False, journal: Journal | None = None) -> Values:
         """Really call the density. Nothing that the draws depend on is changed."""
+        if len(x) > self.calls_left:
+            raise BudgetSpent
+        # Rows whose arithmetic fails are called again: a vectorized density's, once for each halving.
+        safe = max(
+            1, int(min(len(x), self.calls_left / (len(x).bit_length() + 1 if self.density.vectorized else 2)))
+        )
+        if safe < len(x):
+            return Values.join([self.call(rows, strict, journal) for rows in (x[:safe], x[safe:])])
         done = {}
         with closing(self.evaluator.parts(x, strict)) as parts:
             for begin, part in parts:
@@ -75,7 +99,8 @@ class Target:
         """The log density of u, over its last axis; -inf outside the bounds and where the density fails."""
         x, log_p = self.layout.constrain(u.reshape(-1, u.shape[-1]))
         inside = log_p > -np.inf
-        log_p[inside] += self.values(x[inside]).log_density
+        values = self.values(x[inside]).log_density
+        log_p[inside] += np.where(self.floor.covers(values), -np.inf, values)
         log_p[failed(log_p)] = -np.inf
         return log_p.reshape(u.shape[:-1])
 

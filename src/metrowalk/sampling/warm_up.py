@@ -62,7 +62,7 @@ def next_proposal(
     acceptance, log_weights = epoch.acceptance_by_move(), epoch.fresh_log_weights()
 
     # Threads only slow these small products down, and would let the machine's size change their rounding.
-    with one_blas_thread, np.errstate(all="ignore"):
+    with one_blas_thread(), np.errstate(all="ignore"):
         new = examples_from(layout, settings, epoch, rng)
         # Old examples far below all the new ones were only on the way here.
         old = learned.examples.scaled(MEMORY * (learned.examples.log_p > new.log_p.min() - d - 10))

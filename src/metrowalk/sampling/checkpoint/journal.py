@@ -8,6 +8,7 @@ import numpy as np
 from metrowalk.sampling.density import Values
 
 Entry = tuple[np.ndarray, Values]  # Rows of x, and their values.
+RECENT = 256
 
 
 def merged(entries: Sequence[Entry]) -> list[Entry]:
@@ -23,7 +24,8 @@ def merged(entries: Sequence[Entry]) -> list[Entry]:
 class Journal:
     """A value is found by its point's bytes, and used once. A machine that rounds otherwise calls again."""
 
-    def __init__(self, saved: Sequence[Entry] = ()) -> None:
+    def __init__(self, saved: Sequence[Entry] = (), recent: Sequence[Entry] = ()) -> None:
+        self._recent = deque(recent, RECENT)
         self._saved = merged(saved)
         self._unused: dict[bytes, deque[int]] = defaultdict(deque)
         for x, _ in self._saved:
@@ -33,6 +35,11 @@ class Journal:
 
     def add(self, x: np.ndarray, values: Values) -> None:
         self.entries.append((x, values))
+        self._recent.append((x[-RECENT:], values[-RECENT:]))
+
+    def recent(self) -> list[Entry]:
+        """The last points that were evaluated, whatever became of them, as one entry or none."""
+        return [(x[-RECENT:], values[-RECENT:]) for x, values in merged(self._recent)]
 
     def values(self, x: np.ndarray, call: Callable[[np.ndarray, bool, "Journal"], Values]) -> Values:
         """The values of `x`, from here where possible, and otherwise from `call`."""

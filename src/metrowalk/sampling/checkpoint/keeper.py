@@ -21,6 +21,7 @@ from metrowalk.sampling.checkpoint.journal import Entry, Journal, merged
 from metrowalk.sampling.checkpoint.migrations import STATE_VERSION
 from metrowalk.sampling.checkpoint.snapshot import Snapshot
 from metrowalk.sampling.checkpoint.store import Busy, Page, Store, Update, lock
+from metrowalk.sampling.density import Values
 from metrowalk.sampling.kernel import X
 from metrowalk.sampling.outcome import outcome
 from metrowalk.sampling.run import Run, frozen
@@ -55,6 +56,8 @@ class Keeper:
         self._release = version("metrowalk")
         self._saved, self._saved_entries, self._length = Snapshot(), list[Entry](), self._asked_length()
         self._store: Store | None = None
+        self._recent: list[Entry] = []
+        self.notes: list[str] = []
         lock(self._path, stack)
         if self._path.exists() and self._path.stat().st_size:
             self._read(given, adopt_seed)
@@ -83,6 +86,11 @@ class Keeper:
                         raise plain_data.OtherVersion
                     snapshot = Snapshot.read(tables, state_version)
                     entries = merged([e for d in tables.journal() for e in plain_data.loads(d, tables.array)])
+                    recent = (
+                        plain_data.loads(tables.record("recent"), tables.array)
+                        if run.get("recent")
+                        else entries
+                    )
                     store.take_stock(snapshot)
             except NotACheckpoint as error:
                 raise ValueError(f"{error} It was left as it is; give checkpoint another path.") from None
@@ -102,7 +110,7 @@ class Keeper:
                 entries,
                 run["length"],
             )
-            self.tally.extra = run["calls"]
+            self.tally.extra, self._recent = run["calls"], recent
             self._stack.enter_context(opened.pop_all())
 
     def resume(self, target: Target) -> tuple[State | None, State | None]:
@@ -110,11 +118,14 @@ class Keeper:
         saved, entries, anew = self._saved, self._saved_entries, False
         self._saved, self._saved_entries = Snapshot(), []
         if self._store is not None:
-            changed = sameness.changed_density(
-                target, *sameness.witnesses(self._layout, saved.state, entries)
-            )
-            if changed:
+            nothing = np.empty((0, len(self._layout.entries))), Values(np.empty(0))
+            x, values = sameness.witnesses(target, saved.state, [*self._recent, nothing][0])
+            if changed := sameness.changed_density(target, x, values):
                 raise self._refusal(f"is of a run that differs in its {changed}")
+            self.notes = [
+                f"The run went on from the checkpoint {self._path.name}, and reuses its draws. The density "
+                f"was compared at {len(x)} of its points."
+            ]
         if (state := saved.state) is not None:
             before, now = replace(self.settings, **self._length), self.settings
             budgets = [settings.budget(state.epoch.chains) for settings in (before, now)]
@@ -133,7 +144,7 @@ class Keeper:
         self.tally.evaluations, self.tally.failures = saved.evaluations, saved.failures
         self.tally.extra -= saved.evaluations
         self._target = target
-        self._journal = target.journal = Journal(entries)
+        self._journal = target.journal = Journal(entries, self._recent)
         page = _page(saved.state, saved.earlier, self.tally, saved.search, self._journal.entries)
         if self._store is None:
             Store.create(self._path, self._update(page))
@@ -159,7 +170,7 @@ class Keeper:
         unmoved = before.state is not None and before.state.epoch.length == state.epoch.length
         entries = self._journal.turn_page(keep_unused=unmoved or state.epoch.length < state.goal)
         self._page = _page(state, run.earlier, self.tally, search, entries)
-        quick = run.pace >= QUICK_PACE and not state.epoch.learned and not entries
+        quick = run.pace >= QUICK_PACE and not state.epoch.learned and not entries and not self.settings.noisy
         backlog = _bytes(self._page) - self._written[2]
         self.tick(hurry=backlog > BACKLOG_BYTES)
         self._target.journal = None if quick else self._journal
@@ -200,7 +211,11 @@ class Keeper:
         rows = rows or outcome(self._layout, self.settings, self.tally, page.snapshot.shown, [UNFINISHED])
         run = {"release": self._release, "identity": self._identity, "length": self._asked_length()}
         return Update(
-            page, len(page.entries), rows, run | {"state": STATE_VERSION, "calls": int(self.tally.calls)}
+            page,
+            len(page.entries),
+            rows,
+            run | {"state": STATE_VERSION, "calls": int(self.tally.calls), "recent": True},
+            self._journal.recent(),
         )
 
     def _start(self, update: Update) -> SimpleQueue[Exception | None]:

@@ -6,17 +6,21 @@ from typing import Any
 import numpy as np
 
 from metrowalk.parameters.layout import Layout
+from metrowalk.sampling.agreement import difference
 from metrowalk.sampling.checkpoint.journal import Entry
-from metrowalk.sampling.density import Values, agree
+from metrowalk.sampling.density import Values
+from metrowalk.sampling.floor import DEPTH, LOW
 from metrowalk.sampling.kernel import VALUE
 from metrowalk.sampling.search.starts import UserStarts
 from metrowalk.sampling.settings import Settings
+from metrowalk.sampling.soundness import spread_out
 from metrowalk.sampling.state import State
 from metrowalk.sampling.target import Target
 
 LENGTH_SETTINGS = ("ess", "draws", "max_evaluations")  # These may change from one call to the next.
-WITNESSES = 6  # Stored values that are computed again. Each may take a minute.
-NOISE_MARGIN = 10  # For a density that differs from itself: a GPU's sum, or a Monte Carlo estimate.
+WITNESSES = (
+    120  # Stored values that are computed again. 100 draws show a change on 5% of the mass 99 times in 100.
+)
 
 
 def identity(layout: Layout, settings: Settings, given: UserStarts) -> dict[str, Any]:
@@ -25,6 +29,7 @@ def identity(layout: Layout, settings: Settings, given: UserStarts) -> dict[str,
     if callable(settings.proposal):
         fixed["proposal"] = getattr(settings.proposal, "__name__", type(settings.proposal).__name__)
     fixed["rng"] = fixed.pop("seed")
+    fixed["noisy"] = settings.noisy or None  # As an earlier release left it.
     return {
         "parameters": list(layout.labels),
         "kinds or bounds of parameters": _digest(*(layout.entries[f] for f in ("kind", "lower", "upper"))),
@@ -47,50 +52,41 @@ def differences(saved: dict[str, Any], ours: dict[str, Any]) -> str:
     return ", ".join(told(name) for name in ours if saved.get(name) != ours[name])
 
 
-def witnesses(layout: Layout, state: State | None, entries: list[Entry]) -> Entry:
-    """A few points with their stored values, spread over the run."""
-    if state is None:
-        x, values = entries[0]
-        rows = np.flatnonzero(np.isfinite(values.log_density))
-        rows = rows[np.argsort(-values.log_density[rows])]
-        rows = rows[np.unique(np.linspace(0, len(rows) // 2, WITNESSES).astype(int))]  # Not the far probes.
+def witnesses(target: Target, state: State | None, recent: Entry) -> Entry:
+    """Points with their stored values: draws from all over the run, and `recent` candidates.
+
+    The lowest of those show a wall that has gone. They alone serve for a noisy density, whose draws have
+    the luckier values.
+    """
+    x, values = recent
+    if target.noisy or state is None:
+        rows = np.arange(len(x)) if target.noisy else spread_out(x, WITNESSES // 6)
         return x[rows], values[rows]
-    epoch, size = state.epoch, len(layout.entries)
-    columns, count = epoch.draws.shape[2], WITNESSES // 2
-    steps = np.linspace(0, epoch.length - 1, min(count, epoch.length)).astype(int)
-    rows = np.vstack(
-        [epoch.states[:count, VALUE : VALUE + columns], epoch.draws[-1 - steps % epoch.chains, steps]]
+    epoch, size = state.epoch, len(target.layout.entries)
+    draws = np.concatenate(
+        [epoch.draws[:, : epoch.length], epoch.states[:, None, VALUE : -target.layout.dimension]], axis=1
     )
-    by_products = {slot.name: slot.take(rows[:, 1 + size :]) for slot in state.by_products}
-    return rows[:, 1 : 1 + size].copy(), Values(rows[:, 0], by_products)
+    if draws.shape[1] < state.warm_up.shape[1]:
+        draws = np.concatenate([state.warm_up, draws], axis=1)
+    places = np.unique(np.linspace(0, draws[..., 0].size - 1, WITNESSES * 5 // 6).astype(int))
+    rows = draws[np.unravel_index(places, draws.shape[:2])]
+    drawn = Values(rows[:, 0], {slot.name: slot.take(rows[:, 1 + size :]) for slot in state.by_products})
+    walls = np.flatnonzero(values.log_density <= min(LOW, rows[:, 0].min() - DEPTH))[-WITNESSES // 6 :]
+    return np.vstack([rows[:, 1 : 1 + size], x[walls]]), Values.join([drawn, values[walls]])
 
 
 def changed_density(target: Target, x: np.ndarray, stored: Values) -> str:
     """How the density differs from its stored values, if it does."""
     now = target.call(x)
-    if np.isfinite(now.log_density).any() and _shapes(now) != _shapes(stored):
+    if np.isfinite(now.log_density + stored.log_density).any() and _shapes(now) != _shapes(stored):
         return f"by-products ({_shapes(stored)} there, {_shapes(now)} here)"
-    old, new = _table(stored, now), _table(now, now)
-    wrong = ~agree(new, old)
-    if wrong.any():
-        with np.errstate(invalid="ignore"):
-            noise = np.nan_to_num(abs(_table(target.call(x), now) - new), posinf=0).max(axis=0)
-            wrong &= ~(abs(new - old) <= NOISE_MARGIN * noise)
-    for row, column in np.argwhere(wrong):
-        what = "a by-product" if column else "the log density"
+    if found := difference(x, stored, now, lambda: target.call(x)):
         return (
-            f"density or data (at {target.density.describe(x[row])}, {what} was {old[row, column]:.17g} "
-            f"and is now {new[row, column]:.17g})"
+            f"density or data (at {target.density.describe(x[found.row])}, {found.what} was "
+            f"{found.old:.17g} and is now {found.new:.17g})"
         )
     return ""
 
 
 def _shapes(values: Values) -> dict[str, tuple[int, ...]]:
     return {name: array.shape[1:] for name, array in values.by_products.items()}
-
-
-def _table(values: Values, now: Values) -> np.ndarray:
-    """A row for each point. By-products count only where the density is now finite."""
-    names = now.by_products if np.isfinite(now.log_density).any() else ()
-    arrays = [values.log_density, *(values.by_products[name] for name in names)]
-    return np.hstack([array.reshape(len(values), -1) for array in arrays])

@@ -12,6 +12,7 @@ import zlib
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,7 @@ class Update:
     entries: int
     rows: Rows
     run: dict[str, Any]
+    recent: list[Entry]
 
 
 @dataclass(frozen=True)
@@ -107,14 +109,14 @@ class Store:
     @staticmethod
     def create(path: Path, first: Update) -> None:
         """The file appears whole, so a reader never finds it empty."""
-        with closing(sqlite3.connect(":memory:")) as draft:
-            draft.executescript(SCHEMA)
-            with draft:
+        with TemporaryDirectory() as folder:
+            with closing(sqlite3.connect(Path(folder, "draft"))) as draft, draft:
+                draft.executescript(f"PRAGMA synchronous = OFF; {SCHEMA}")
                 Store(path, draft)._insert(first)
             # SQLite would take the rollback journal of a deleted checkpoint for the new one's.
             Path(f"{path}-journal").unlink(missing_ok=True)
             with replacing(path) as file:
-                file.write(draft.serialize())
+                file.write(Path(folder, "draft").read_bytes())
 
     @staticmethod
     def open(path: Path, stack: ExitStack) -> "Store":
@@ -153,7 +155,7 @@ class Store:
     def _insert(self, update: Update) -> _Held:
         held, page, execute = self._held, update.page, self.connection.execute
         names = {name for (name,) in execute("SELECT name FROM records")}
-        used = {"snapshot", "run", "result"}
+        used = {"snapshot", "run", "result", "recent"}
         hashed = {}
 
         def keep(array: np.ndarray) -> str:
@@ -174,6 +176,7 @@ class Store:
         if entries := merged(page.entries[held.entries : update.entries]):
             data = plain_data.dumps(plain_data.tree_of(entries))
             execute("INSERT INTO journal VALUES (?, ?)", (zlib.crc32(data), data))
+        self._put("recent", plain_data.dumps(plain_data.tree_of(update.recent)))
         self._put("run", json.dumps(update.run).encode())
         self._put("result", json.dumps(_header(update) | {"warm_up": keep(update.rows.warm_up)}).encode())
         for name in names - used - held.arrays:

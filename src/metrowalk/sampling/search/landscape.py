@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from metrowalk.sampling.limits import HUGE, roughness
+from metrowalk.sampling.limits import roughness
 from metrowalk.sampling.mixture import log_sum_exp
 from metrowalk.sampling.search.climb import Climbers, climb
 from metrowalk.sampling.search.peaks import Peak, describe, polish
@@ -46,8 +46,7 @@ class Landscape:
         self.exhausted |= self.target.tally.evaluations + u.size // u.shape[-1] > self.allowance
         if self.exhausted or u.size == 0:
             return np.full(u.shape[:-1], -np.inf)
-        heights = self.target.log_density(u)
-        return np.where(heights > -HUGE, heights, -np.inf)  # Some densities write -1e300 for -inf.
+        return self.target.log_density(u)
 
     def credible(self) -> list[Peak]:
         least = self.proven_mass - credible_margin(self.target.layout.dimension)

@@ -157,7 +157,7 @@ def on_trial(
     log_w = epoch.fresh_log_weights().ravel()
     log_evidence = log_mean_exp(log_w)
     rare = max(RARE, settings.planned_ess / 60, log_w.size / 300)  # A longer run visits rarer regions.
-    with one_blas_thread:
+    with one_blas_thread():
         visited = visited_examples(layout, epoch, rng)
         median, large = quantiles(visited.log_p - q.log_density(visited.u), visited.weight, [0.5, 0.9])
         examples = pool(learned.examples, examples_from(layout, settings, epoch, rng))

@@ -3,6 +3,7 @@
 import pickle
 import uuid
 from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from metrowalk.sampling.density import Density, Part
 from metrowalk.sampling.workers import remote
+from metrowalk.sampling.workers.blas import one_blas_thread
 from metrowalk.sampling.workers.evaluators import NOTHING, Caller
 
 TRIES = 2  # Sendings of the density for each request. `submit` cannot aim them at the worker that asked.
@@ -22,12 +24,17 @@ class Threads:
     executor: Executor
     width: int
     caller: Caller
+    capped: bool  # Whether BLAS and OpenMP get one thread.
 
     def has_room(self, running: int) -> bool:
         return running < QUEUED * self.width
 
     def submit(self, x: np.ndarray, strict: bool) -> Future[Any]:
-        return self.executor.submit(self.caller.attempt, x, strict)
+        return self.executor.submit(self._attempt, x, strict)
+
+    def _attempt(self, x: np.ndarray, strict: bool) -> Part:
+        with one_blas_thread() if self.capped else nullcontext():
+            return self.caller.attempt(x, strict)
 
     def collect(self, future: Future[Any]) -> Part:
         return future.result()

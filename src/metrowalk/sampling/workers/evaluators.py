@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from metrowalk.sampling.density import PART_SECONDS, Part, Values, agree
+from metrowalk.sampling.density import PART_SECONDS, Part, Values
 
 SHORTEST_TASK = 0.015  # Seconds, beside which the cost of sending a task is small.
 LONGEST_TASK = 0.8 * PART_SECONDS  # So that few are handed back unfinished.
@@ -55,19 +55,28 @@ class Alone:
             yield begin, part
             begin += len(part.values)
 
+    def copies(self) -> None:
+        """It has none."""
+
 
 class Pool:
     """Shares batches among a crew. With `local`, it keeps those that the crew's timings show to be cheap.
 
-    If the crew has `copies` of the density, its first finite value is checked against `local`.
+    A crew of processes holds copies of the `original` density.
     """
 
-    def __init__(self, crew: Crew, local: Caller | None, vectorized: bool, copies: bool = False) -> None:
-        self._crew, self._vectorized = crew, vectorized
-        self._local = None if copies else local
-        self._original = local if copies else None  # It becomes `_local` once the copies agree with it.
+    def __init__(
+        self, crew: Crew, local: Caller | None, vectorized: bool, original: Caller | None = None
+    ) -> None:
+        self._crew, self._local, self._vectorized, self._original = crew, local, vectorized, original
         self._seconds = self._rows = 0.0
         self.width = crew.width
+
+    def copies(self) -> "tuple[Pool, Alone] | None":
+        """Two evaluators that should agree: one that uses only the copies, and one the original."""
+        if self._original is None:
+            return None
+        return Pool(self._crew, None, self._vectorized), Alone(self._original)
 
     @property
     def cost(self) -> float:
@@ -100,40 +109,12 @@ class Pool:
                     continue
                 (begin, end), part = running.pop(future), self._timed(self._crew.collect(future))
                 yield begin, part
-                if self._original is not None and np.isfinite(part.values.log_density).any():
-                    yield 0, self._compare(self._original, x[begin : begin + len(part.values)], part.values)
                 if begin + len(part.values) < end:
                     waiting.extendleft(self._cut(begin + len(part.values), end))
         finally:
             self.width = self._crew.width
             for future in running:
                 self._crew.abandon(future)
-
-    def _compare(self, original: Caller, x: np.ndarray, theirs: Values) -> Part:
-        """A worker imports the density's module afresh, and so misses whatever was changed in it since."""
-        self._original = None
-        if not self._vectorized:
-            row = int(np.isfinite(theirs.log_density).argmax())
-            x, theirs = x[row : row + 1], theirs[row : row + 1]
-        first = original.attempt(x)
-        if first.error is not None:  # A density that runs only in workers is left to them.
-            error = None if isinstance(first.error, Exception) else first.error
-            return NOTHING._replace(calls=first.calls, error=error)
-        ours = first.values.log_density
-        if agree(ours, theirs.log_density).all():
-            self._local = original
-            return NOTHING._replace(calls=first.calls)
-        second = original.attempt(x)
-        error = second.error
-        again = second.values.log_density
-        if error is None and agree(ours[: len(again)], again).all():  # So it is not just noisy.
-            row = int(agree(ours, theirs.log_density).argmin())
-            error = ValueError(
-                f"At one point the density is {ours[row]:.17g} here and {theirs.log_density[row]:.17g} in a "
-                "worker. Workers import modules afresh, so they miss globals and settings that were changed "
-                "after import. Pass such data through args, or set it when the module is imported."
-            )
-        return NOTHING._replace(calls=first.calls + second.calls, error=error)
 
     def _timed(self, part: Part) -> Part:
         if rows := len(part.values):

@@ -40,7 +40,8 @@ class _JittedDriver(CompiledDriver):
     pool: Pool
 
     def advance(self, epoch: Epoch, end: int) -> None:
-        if self.pool.cost >= CHEAP_CALL:
+        most_calls = 2 * epoch.chains * (end - epoch.length)  # Each that fails is repeated from Python.
+        if self.pool.cost >= CHEAP_CALL or most_calls > self.target.calls_left or self.target.noisy:
             return Driver.advance(self, epoch, end)
         tally, failures = self.target.tally, self.target.tally.failures
         try:
@@ -70,23 +71,24 @@ def hire(density: Density, workers: Any, stack: ExitStack) -> Staff:
     """Closing `stack` ends our own workers, and leaves the user's as they were."""
     if workers is not None:  # Calls made here must round as those in workers do.
         blas.one_blas_thread.look_again()
-        stack.enter_context(blas.one_blas_thread)
+        stack.enter_context(blas.one_blas_thread())
     compiled = is_jitted(density.function) and not density.vectorized
     if isinstance(workers, ThreadPoolExecutor):
-        crew = Threads(workers, _size(workers), Jitted(density) if compiled else density)
+        crew = Threads(workers, _size(workers), Jitted(density) if compiled else density, capped=True)
         return Staff(Pool(crew, None, density.vectorized))
     if not (workers is None or isinstance(workers, Integral)):
-        return Staff(Pool(_users_processes(workers, Parcel.of(density), stack), None, density.vectorized))
+        processes = _users_processes(workers, Parcel.of(density), stack)
+        return Staff(Pool(processes, None, density.vectorized, original=density))
     if compiled:
         count, jitted = int(workers or cores()), Jitted(density)
         threads = ThreadPoolExecutor(count, "metrowalk")
         stack.callback(threads.shutdown, cancel_futures=True)
-        pool = Pool(Threads(threads, count, jitted), jitted, vectorized=False)
+        pool = Pool(Threads(threads, count, jitted, capped=workers is not None), jitted, vectorized=False)
         return Staff(pool, (jitted, threads if count > 1 else None, pool))
     if workers is None or workers == 1:
         return Staff(Alone(density))
     processes = _own_processes(int(workers), Parcel.of(density), stack)
-    return Staff(Pool(processes, density, density.vectorized, copies=True))
+    return Staff(Pool(processes, density, density.vectorized, original=density))
 
 
 def _own_processes(count: int, parcel: Parcel, stack: ExitStack) -> Processes:

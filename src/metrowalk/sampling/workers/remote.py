@@ -82,7 +82,7 @@ def evaluate(token: str, ticket: int, x: np.ndarray, strict: bool, pickled: byte
     else:
         if density is None:
             return Reply(*who, None)
-        with one_blas_thread:
+        with one_blas_thread():
             part = density.attempt(x, strict)
     if part.error is None:
         return Reply(*who, part)
