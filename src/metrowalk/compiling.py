@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
 
 
@@ -29,6 +30,8 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Like `numba.njit`, without the GIL, and cached on disk wherever a folder is writable."""
 
     def decorate(function: Callable[..., Any]) -> Any:
+        if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+            return np.errstate(all="ignore")(function)  # Compiled code overflows and divides by 0 silently.
         dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
         try:
             dispatcher.enable_caching()

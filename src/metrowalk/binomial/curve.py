@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from metrowalk.floats import default_float_errors
 from metrowalk.results.uncertainty import quantile_error
 
 Interval = tuple[float, float]
@@ -17,6 +18,7 @@ class Curve:
     theta: np.ndarray  # Increasing from 0 to 1.
     log_density: np.ndarray
 
+    @default_float_errors
     def density(self, theta: np.ndarray) -> np.ndarray:
         return np.exp(np.interp(theta, self.theta, np.maximum(self.log_density, FLOOR)))
 

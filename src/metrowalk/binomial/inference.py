@@ -16,6 +16,7 @@ from metrowalk.binomial.gathering import Group, gather
 from metrowalk.binomial.posterior import Posterior
 from metrowalk.binomial.prior import Prior
 from metrowalk.binomial.result import Proportion
+from metrowalk.floats import default_float_errors
 from metrowalk.memory import require_memory
 from metrowalk.parameters.kinds import whole_number
 from metrowalk.results.result import NotConverged, Result
@@ -120,6 +121,7 @@ def _require_room(groups: int, request: Request) -> None:
         raise ValueError(f"{what} would exceed the limit of {MOST_DRAWS:,} draws. {cure}")
 
 
+@default_float_errors
 def _infer(counts: Counts, prior: Prior, request: Request, rng: np.random.Generator) -> Proportion:
     """Groups are independent, so each gets a run of its own."""
     draw_group = _drawer(counts, request, rng)

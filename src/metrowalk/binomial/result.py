@@ -11,6 +11,7 @@ import numpy as np
 
 from metrowalk.binomial.comparison import Comparison, compare_draws, share_within
 from metrowalk.binomial.curve import Curve, Interval
+from metrowalk.floats import default_float_errors
 from metrowalk.results.digits import printable, supported_digits
 from metrowalk.results.intervals import check_prob
 from metrowalk.results.result import Result
@@ -82,6 +83,7 @@ class Proportion(Result):
         return self.labels.get("theta")
 
     @property
+    @default_float_errors
     def mean(self) -> Any:
         """The posterior mean."""
         return self._by_group([float(draws.mean()) for draws in self._group_draws], "mean")
@@ -108,6 +110,7 @@ class Proportion(Result):
         """Every figure of each group, as plain data."""
         return [self._estimate(i, prob, rope) for i in range(self.trials.size)]
 
+    @default_float_errors
     def compare(self, a: Any, b: Any, rope: Interval | None = None, *, prob: float = 0.95) -> Comparison:
         """Group `a` against group `b`. `rope` is a (lower, upper) for the difference, a minus b."""
         if self.groups is None:
@@ -120,6 +123,7 @@ class Proportion(Result):
         first, second = (self._group_draws[self.groups.index(label)] for label in (a, b))
         return compare_draws(a, b, first, second, rope, prob)
 
+    @default_float_errors
     def plot(
         self,
         kind: str | None = None,
@@ -145,10 +149,12 @@ class Proportion(Result):
     def _group_draws(self) -> np.ndarray:
         return np.moveaxis(np.atleast_3d(self.draws["theta"]), 2, 0)
 
+    @default_float_errors
     def _hdi(self, group: int, prob: float, ess: float = np.nan) -> tuple[list[Interval], list[Interval]]:
         check_prob(prob)
         return self.curves[1 + group].hdi(self._group_draws[group], prob, ess)
 
+    @default_float_errors
     def _estimate(self, group: int, prob: float, rope: Interval | None) -> Estimate:
         draws = np.ascontiguousarray(self._group_draws[group])
         sd, error = float(draws.std(ddof=1)) if draws.size > 1 else np.nan, standard_error(draws)

@@ -25,11 +25,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     from metrowalk.cli.outputs import check_outputs, deliver
     from metrowalk.cli.terminal import complain
+    from metrowalk.floats import default_float_errors
 
     try:
         check_outputs(arguments)
-        report = import_module(f"metrowalk.cli.commands.{arguments.command}").run(arguments)
-        deliver(report, arguments)
+        run = import_module(f"metrowalk.cli.commands.{arguments.command}").run
+        report = default_float_errors(run)(arguments)
+        default_float_errors(deliver)(report, arguments)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains as it exits.
         return BROKEN_PIPE

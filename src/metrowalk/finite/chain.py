@@ -20,6 +20,7 @@ from metrowalk.finite.rational import RationalChain
 from metrowalk.finite.uniform import UniformMoves
 from metrowalk.finite.walk import Walk
 from metrowalk.finite.weights import as_array, is_series, read_weights
+from metrowalk.floats import default_float_errors
 from metrowalk.memory import require_memory
 from metrowalk.parameters.kinds import whole_number
 
@@ -44,6 +45,7 @@ class FiniteChain:
     its neighbours. It need not be symmetric.
     """
 
+    @default_float_errors
     def __init__(self, weights: Any, proposal: Any = "line", *, log: bool = False) -> None:
         self._weights = read_weights(weights, log)
         self._states = self._weights.states
@@ -75,17 +77,20 @@ class FiniteChain:
         return self._weights.target
 
     @cached_property
+    @default_float_errors
     def transition_matrix(self) -> sparse.csr_array:
         """Row i is the distribution one step after state i."""
         return self._moves.matrix()
 
     @cached_property
+    @default_float_errors
     def spectral_gap(self) -> float:
         """1 - the second largest modulus of an eigenvalue. It is 0 for a periodic chain."""
         if isinstance(self._moves, UniformMoves):
             return self._moves.spectral_gap
         return spectrum.spectral_gap(self._support)
 
+    @default_float_errors
     def walk(
         self, steps: int, start: Any = None, *, chains: int = 1, burn_in: int = 0, rng: Any = None
     ) -> Walk:
@@ -104,6 +109,7 @@ class FiniteChain:
         indices = simulation.simulate(self._walk_kernel, size, starts, steps, burn_in, rng)
         return Walk(indices, burn_in, self._states, self.target)
 
+    @default_float_errors
     def distribution(self, steps: int, start: Any, *, exact: bool = False) -> np.ndarray:
         """The probability of each state after `steps` steps from `start`; as Fractions if `exact`."""
         steps, position = whole_number(steps, "steps", 0), self._position(start)
@@ -118,6 +124,7 @@ class FiniteChain:
         labels = {i: self._states.label(i) for i in set().union(*(route for route, _ in routes))}
         return {tuple(map(labels.__getitem__, route)): chance for route, chance in routes}
 
+    @default_float_errors
     def distance(self, steps: int | Sequence[int], start: Any = None) -> np.ndarray:
         """The total variation from the target after 0, 1, ..., `steps` steps, or after each of a list.
 
@@ -140,6 +147,7 @@ class FiniteChain:
             raise ValueError(f"{self._no_worst_start} Give a start.")
         return self._evolution.distances(position, wanted)[places]
 
+    @default_float_errors
     def burn_in(self, start: Any = None, tolerance: float = 0.01) -> int:
         """The fewest steps that bring the walk within `tolerance` of the target, in total variation.
 
@@ -159,6 +167,7 @@ class FiniteChain:
             raise ValueError(f"{self._no_worst_start} {known}. Give a start for an exact answer.")
         return mixing.table_burn_in(self._evolution, position, tolerance, self._gap_if_quick)
 
+    @default_float_errors
     def hitting_time(self, start: Any, end: Any) -> float:
         """The mean number of steps from `start` until the walk is first at `end`."""
         first, last = self._position(start), self._states.position(end, "end")
@@ -175,6 +184,7 @@ class FiniteChain:
             )
         return _resolved(time, f"The mean time from {start!r} to {end!r}")
 
+    @default_float_errors
     def asymptotic_variance(self, f: Any) -> float:
         """The limit of N times the variance of the mean of `f` over N draws.
 
@@ -183,6 +193,7 @@ class FiniteChain:
         centred, scale = self._centred(f)
         return self._asymptotic_variance(centred) * scale * scale
 
+    @default_float_errors
     def ess(self, steps: int, f: Any) -> float:
         """The number of independent draws that estimate the mean of `f` as well as `steps` of a long walk."""
         steps = whole_number(steps, "steps", 0)
@@ -193,6 +204,7 @@ class FiniteChain:
         asymptotic = self._asymptotic_variance(centred)
         return steps * variance / asymptotic if asymptotic else math.inf
 
+    @default_float_errors
     def plot(self, start: Any, steps: Sequence[int] = BOOK_STEPS) -> "Figure":
         """The exact distribution after each of `steps`, then the target: Kruschke's Figure 7.2."""
         from metrowalk.report.finite_figures import MOST_PANELS, distributions_figure
@@ -206,6 +218,7 @@ class FiniteChain:
             self._states, self.target, shown, self._laws(self._position(start), shown)
         )
 
+    @default_float_errors
     def plot_distance(self, start: Any = None, tolerance: float = 0.01, steps: int | None = None) -> "Figure":
         """The distance from the target against the step, with the burn-in marked.
 

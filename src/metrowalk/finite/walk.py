@@ -7,6 +7,7 @@ import numpy as np
 
 from metrowalk.finite.states import States
 from metrowalk.finite.walk_kernels import count_visits
+from metrowalk.floats import default_float_errors
 from metrowalk.memory import require_memory
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ class Walk:
         """Each state's share of the draws."""
         return self.visits / self.indices.size
 
+    @default_float_errors
     def plot(self) -> "Figure":
         """The visits, the first chain's trajectory and the target: Kruschke's Figure 7.1."""
         from metrowalk.report.finite_figures import walk_figure

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 import metrowalk as mw
 from metrowalk.cli.running import given_options, run_and_save
@@ -25,7 +26,8 @@ VECTOR_OPTIONS = ("bounds", "names")
 def run(arguments: Namespace) -> Report:
     path: Path = arguments.file
     source = path.read_bytes()
-    with _prints_to_standard_error(), _model_errors(path):
+    # An np.seterr in the model ends with its run.
+    with _prints_to_standard_error(), _model_errors(path), np.errstate():
         model = _load(path, source)
         names = OPTIONS if isinstance(model["params"], Mapping) else OPTIONS + VECTOR_OPTIONS
         from_model = {name: model[name] for name in names if name in model}
