@@ -1,8 +1,12 @@
-"""An output never replaces an input, and a bad one is refused before the model is even loaded."""
+"""An output never replaces an input or a better run, and a bad one is refused before the model is loaded."""
 
 import os
 
 import pytest
+
+import metrowalk as mw
+
+FALLS_SHORT = ("proportion", 14, 20, "--proposal-sd", 0.001, "--seed", 0, "--draws")
 
 
 @pytest.mark.parametrize(
@@ -50,3 +54,36 @@ def test_tables_are_inputs_too(metrowalk, write, words):
 def test_plot_replaces_an_earlier_one(metrowalk, coin_model, write, tmp_path, command, name, start):
     assert metrowalk(*command.split(), "--plot", write(name, "old"), "--seed", 0).status == 0
     assert (tmp_path / name).read_bytes().startswith(start)
+
+
+@pytest.mark.parametrize(
+    ("flag", "suffix"),
+    [("--out", "nc"), ("--report", "html"), *(("--plot", each) for each in ("png", "svg", "pdf", "jpg"))],
+)
+def test_a_run_that_falls_short_replaces_only_its_like(metrowalk, tmp_path, flag, suffix):
+    good, beside = tmp_path / f"run.{suffix}", tmp_path / f"run.partial.{suffix}"
+    assert metrowalk("proportion", 14, 20, flag, good.name, "--seed", 0).status == 0
+    before, written = good.read_bytes(), set()
+    for draws in (100, 200):
+        ending = metrowalk(*FALLS_SHORT, draws, flag, good.name)
+        assert ending.status == 3
+        assert beside.name in ending.err
+        written.add(beside.read_bytes())
+    assert (good.read_bytes(), len(written), set(tmp_path.iterdir())) == (before, 2, {good, beside})
+
+
+def test_fewer_draws_never_replace_more_nor_a_file_of_another_kind(metrowalk, write, tmp_path):
+    write("run.partial.nc", "my own")
+    metrowalk(*FALLS_SHORT, 200, "--out", "run.nc")
+    assert "run.partial-2.nc" in metrowalk(*FALLS_SHORT, 100, "--out", "run.nc").err
+    assert [mw.load(name)["theta"].shape[1] for name in ("run.nc", "run.partial-2.nc")] == [200, 100]
+    assert (tmp_path / "run.partial.nc").read_text() == "my own"
+    metrowalk("proportion", 14, 20, "--out", "run.nc", "--seed", 0)
+    assert mw.load("run.nc").converged
+
+
+def test_out_never_replaces_a_checkpoint(metrowalk, coin_model, tmp_path):
+    metrowalk("sample", coin_model, "--checkpoint", "run.ckpt", "--seed", 0)
+    before = (tmp_path / "run.ckpt").read_bytes()
+    assert metrowalk("sample", coin_model, "--out", "run.ckpt").status == 2
+    assert (tmp_path / "run.ckpt").read_bytes() == before

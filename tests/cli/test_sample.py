@@ -75,7 +75,11 @@ def test_not_converged_exits_3_and_saves(metrowalk, write, tmp_path):
         ("raise KeyError('late')", 2),
     ],
 )
-def test_a_stopped_run_saves_its_draws(metrowalk, write, action, status):
+@pytest.mark.parametrize("name", ["run.nc", "run.partial.nc"], ids=["alone", "over a converged run"])
+def test_a_stopped_run_saves_its_draws(metrowalk, write, coin_model, tmp_path, action, status, name):
+    if name != "run.nc":
+        assert metrowalk("sample", coin_model, "--out", "run.nc", "--seed", 0).status == 0
+    before = {path: path.read_bytes() for path in tmp_path.glob("*.nc")}
     model = write("model.py", STOPS_LATE.format(action=action))
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     try:
@@ -83,7 +87,9 @@ def test_a_stopped_run_saves_its_draws(metrowalk, write, action, status):
     finally:
         signal.signal(signal.SIGINT, previous)
     assert ending.status == status
-    saved = mw.load("run.nc")
+    assert {path: path.read_bytes() for path in before} == before
+    assert f"so far to {name}" in ending.err
+    saved = mw.load(name)
     assert saved["x"].size > 5000
     assert not saved.converged
 

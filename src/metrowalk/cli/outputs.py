@@ -5,6 +5,7 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
+from metrowalk.cli.keeping import figure_mark, place_for_view, saved_run
 from metrowalk.cli.terminal import as_json, as_text
 from metrowalk.report.page_content import Report
 from metrowalk.results.atomic import replacing
@@ -29,8 +30,9 @@ def check_outputs(arguments: Namespace) -> None:
         if name in SUFFIXES and path.suffix.lower() not in SUFFIXES[name]:
             raise ValueError(f"--{name} {path} must end in one of {', '.join(SUFFIXES[name])}.")
         _check_writable(path, f"--{name} {path}")
-    if (out := given.get("out")) and out.exists() and out.stat().st_size:
-        _check_is_a_run(out)
+    # A model may read its data from any file, a netCDF one included, so only an earlier run is replaced.
+    if (out := given.get("out")) and out.exists() and out.stat().st_size and saved_run(out) is None:
+        raise ValueError(f"--out {out} exists, and is not a saved run from --out. Give it another name.")
 
 
 def deliver(report: Report, arguments: Namespace) -> None:
@@ -40,13 +42,13 @@ def deliver(report: Report, arguments: Namespace) -> None:
     finally:
         if arguments.plot and report.illustrations:
             figure = report.illustrations[0].draw()
-            with replacing(arguments.plot) as file:
-                figure.savefig(file, format=arguments.plot.suffix[1:].lower())
+            with replacing(plot := place_for_view(arguments.plot, report)) as file:
+                figure.savefig(file, format=plot.suffix[1:].lower(), **figure_mark(plot, report))
         if arguments.report:
             from metrowalk.report.page import render_page
 
             page = render_page(report)
-            with replacing(arguments.report) as file:
+            with replacing(place_for_view(arguments.report, report)) as file:
                 file.write(page.encode())
 
 
@@ -66,13 +68,3 @@ def _check_writable(path: Path, what: str) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise ValueError(f"{what} cannot be written in the folder {folder}: {error.strerror}.") from None
-
-
-def _check_is_a_run(path: Path) -> None:
-    """A model may read its data from any file, a netCDF one included, so only an earlier run is replaced."""
-    from metrowalk.results.files import load
-
-    try:
-        load(path)
-    except ValueError:
-        raise ValueError(f"--out {path} exists, and is not a saved run. Give it another name.") from None

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from metrowalk.cli.keeping import place_for_draws
 from metrowalk.results.digits import printable
 from metrowalk.results.result import NotConverged, Result
 
@@ -22,7 +23,7 @@ def given_options(arguments: Namespace, *names: str) -> dict[str, Any]:
 
 
 def run_and_save(sampler: Callable[[], R], out: Path | None, notes: Sequence[str] = (), **settings: str) -> R:
-    """The result, converged or not, with `notes` and `settings` added, and saved to `out`.
+    """The result, converged or not, with `notes` and `settings` added, and saved to `out` or beside it.
 
     A run that is interrupted or fails has its draws saved too, before its exception goes on.
     """
@@ -40,14 +41,13 @@ def run_and_save(sampler: Callable[[], R], out: Path | None, notes: Sequence[str
         result = cast("R", error.result)
     except BaseException as error:
         partial = getattr(error, "result", None)
-        # A run that drew nothing must not replace an earlier one.
         if out and isinstance(partial, Result) and partial.log_density.size:
-            annotated(cast("R", partial)).save(out)
-            print(f"metrowalk: saved the draws so far to {printable(out)}.", file=sys.stderr)
+            annotated(cast("R", partial)).save(place := place_for_draws(out, partial))
+            print(f"metrowalk: saved the draws so far to {printable(place)}.", file=sys.stderr)
         raise
     finally:
         signal.signal(signal.SIGTERM, previous)
     result = annotated(result)
     if out:
-        result.save(out)
+        result.save(place_for_draws(out, result))
     return result
