@@ -1,5 +1,6 @@
 """The shared table reader gives the clean file's values, or names the line and the flag."""
 
+import numpy as np
 import openpyxl
 import pytest
 from hypothesis import given, settings
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from metrowalk.cli.tables import sheets
 from metrowalk.cli.tables.populations import read_populations
-from metrowalk.cli.tables.sheets import ReadOptions
+from metrowalk.cli.tables.table import ReadOptions
 from metrowalk.cli.tables.trials import TrialColumns, read_trials
 
 ISLANDS = {"Rügen": 1234567.0, "Föhr": 8200.0, "Sylt": 2.5}
@@ -41,6 +42,7 @@ BODY = "Rügen,1234567\nFöhr,8200\nSylt,2.5\n"
         "island,population\n" + BODY,
         BODY,
         "Ort,Anzahl\n" + BODY,
+        "V1,V2 2020 (in 1000)\n" + BODY,
         "Islands of the north\n\n ISLAND , Population (2020) \n" + BODY,
         "Population,\n,\nOrt,Anzahl\n" + BODY,
         "# Exported: today, by hand\nOrt,Anzahl\n" + BODY,
@@ -135,6 +137,47 @@ def test_bad_rows_are_named(save, body, message):
         islands(save("island,population\n" + body))
 
 
+@pytest.mark.parametrize(
+    ("above", "names", "below"),
+    [
+        ("", ["#1", "#2", "C"], ""),
+        ("", ["# 1", "#b", "#3"], ""),
+        ("", ["*A", "sep=B", "†C"], ""),
+        ("", ["Source: A", "B", "Note: C"], ""),
+        ("# Census, as revised\n", ["#1", "B", "* C"], "Quelle: Amt\n"),
+        ("# Ort,Anzahl\n", ["#1", "#2", "#3"], ""),
+        ("Ort,Anzahl\n", ["#1", "B", "Source: C"], "\nFrom the census\nof last year\n"),
+        ("A title\n\n", ["A", "B", "Sources"], "Källa: SCB, 2020\n* revised\n"),
+    ],
+)
+def test_a_row_with_a_value_is_never_a_comment(save, above, names, below):
+    expected = dict(zip(names, (10, 20, 30 if ":" in names[-1] else 2030), strict=True))
+    body = "".join(f"{name},{value}\n" for name, value in expected.items())
+    assert islands(save(above + body + below)) == expected
+
+
+def test_marked_rows_of_trials_are_data(save):
+    assert trials(save("#1,yes\n#2,no\nC,yes\n"), outcome="2") == (None, [2], [3])
+    assert trials(save("#1,6,8\nB,2,7\n"), successes="2", trials="3") == (["#1", "B"], [6, 2], [8, 7])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("A,n/a\nB,2\nC,3\n", "line 1: 'n/a'"),
+        ("A,\nB,2\nC,3\n", "line 1.*--header-line"),
+        ("A,about 170\nB,2\n", "line 1.*--header-line"),
+        ("A,#DIV/0!\nB,2\n", "line 1.*--header-line"),
+        ("#1,2020\nB,2\n", "line 1.*--header-line"),
+        ("A,1\nB,2\nSource Island,\n", "line 3: the empty cell"),
+        ("*A,1\n*B,2\n*C,\n", "line 3: the empty cell"),
+    ],
+)
+def test_an_island_at_either_end_never_vanishes(save, text, message):
+    with pytest.raises(ValueError, match=message):
+        islands(save(text))
+
+
 def test_unquoted_thousands_under_a_trailing_comma(save):
     with pytest.raises(ValueError, match=r"line 2.*no name"):
         islands(save("island,population,\nA,953,207,\nB,5,\n"))
@@ -142,6 +185,12 @@ def test_unquoted_thousands_under_a_trailing_comma(save):
 
 def test_a_last_island_that_equals_the_sum_is_kept(save):
     assert list(islands(save("island,population\nA,1\nB,1\nC,2\nD,4\n")).values()) == [1, 1, 2, 4]
+
+
+@pytest.mark.parametrize("text", ["", " \n,\n"])
+def test_an_empty_file(save, text):
+    with pytest.raises(ValueError, match="is empty"):
+        islands(save(text))
 
 
 def test_a_file_past_the_limit_is_refused(save, monkeypatch):
@@ -276,6 +325,67 @@ def test_unclear_outcomes_are_refused(save, values, chosen, flag):
 def test_a_table_of_either_kind_is_refused(save, text, flags):
     with pytest.raises(ValueError, match=flags):
         trials(save(text))
+
+
+TALLY = "drug,yes,140\ndrug,no,60\nplacebo,yes,20\nplacebo,no,180\n"
+
+
+@pytest.mark.parametrize("group", ["group", None])
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [
+        ("group,outcome,patients\n" + TALLY, "patients"),
+        ("group,outcome,人数\n" + TALLY + "Total,,400\n", "人数"),
+        ("group,outcome,x\n" + TALLY.replace("140", "100") + "drug,yes,40\n", "x"),
+        ("k2,outcome,group\n140,1,drug\n60,0,drug\n20,1,placebo\n180,0,placebo\n", "k2"),
+        (
+            ",group,outcome,x,share,remark\n1,drug,yes,140,70,a\n2,drug,no,60,30,b\n"
+            "3,placebo,yes,20,10,c\n4,placebo,no,180,90,d\n",
+            "x",
+        ),
+        (
+            "site,group,cured,outcome,x\n1,drug,cured,yes,100\n1,drug,ill,no,60\n2,drug,cured,yes,40\n"
+            "1,placebo,cured,yes,20\n1,placebo,ill,no,90\n2,placebo,ill,no,90\n",
+            "x",
+        ),
+        (
+            "day,group,outcome,x\n"
+            + "".join(f"d{day},drug,yes,2\n" for day in range(70))
+            + "".join(f"d{day},placebo,no,3\n" for day in range(60))
+            + "".join(f"d{day},drug,no,6\nd{day},placebo,yes,2\n" for day in range(10)),
+            "x",
+        ),
+    ],
+    ids=["plain", "total", "two batches", "reversed", "more columns", "strata", "long and sparse"],
+)
+def test_a_tally_is_known_by_its_shape(save, text, column, group):
+    with pytest.raises(ValueError, match=f"--frequency none or --frequency '{column}'"):
+        trials(save(text), group=group)
+    expected = (["drug", "placebo"], [140, 20], [200, 200]) if group else (None, [160], [400])
+    assert trials(save(text), group=group, frequency=column) == expected
+
+
+def test_a_tally_with_no_header_or_with_totals_for_each_outcome(save):
+    with pytest.raises(ValueError, match="--frequency 3"):
+        trials(save(TALLY), outcome="2")
+    assert trials(save(TALLY), outcome="2", frequency="none") == (None, [2], [4])
+    with pytest.raises(ValueError, match=r"line 5.*--totals"):
+        trials(save(TALLY + "Total,yes,160\nTotal,no,240\n"), outcome="2", frequency="3")
+
+
+@pytest.mark.parametrize("size", [30, 100, 1000])
+def test_single_trials_with_other_numbers_are_no_tally(save, size):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        outcomes = rng.integers(2, size=size)
+        rows = [
+            f"p{at},{rng.choice(['A', 'B'])},{rng.choice(['m', 'w'])},{rng.integers(20, 80)},{outcome}\n"
+            for at, outcome in enumerate(outcomes)
+        ]
+        counts = read_trials(
+            save("id,arm,sex,count,y\n" + "".join(rows)), ReadOptions(), TrialColumns(pool=True)
+        )
+        assert (counts.successes, counts.trials) == ([outcomes.sum()], [size])
 
 
 def test_spellings_of_a_group(save):

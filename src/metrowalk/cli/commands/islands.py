@@ -10,7 +10,7 @@ import numpy as np
 from metrowalk.cli.explanation import explain
 from metrowalk.cli.tables.cells import label, word
 from metrowalk.cli.tables.populations import read_populations
-from metrowalk.cli.tables.sheets import ReadOptions
+from metrowalk.cli.tables.table import ReadOptions
 from metrowalk.finite.chain import FiniteChain
 from metrowalk.finite.checks import SMALLEST_TOLERANCE
 from metrowalk.finite.evolution import total_variation

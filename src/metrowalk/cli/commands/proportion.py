@@ -13,7 +13,7 @@ from metrowalk.cli.proportions import describe_proportion, read_questions
 from metrowalk.cli.running import given_options, run_and_save
 from metrowalk.cli.tables.cells import number
 from metrowalk.cli.tables.prior_table import read_prior_table
-from metrowalk.cli.tables.sheets import ReadOptions
+from metrowalk.cli.tables.table import ReadOptions
 from metrowalk.cli.tables.trials import Counts, TrialColumns, read_trials
 from metrowalk.report.page_content import Report
 

@@ -44,8 +44,13 @@ def number(cell: Cell, decimal: str) -> float | None:
     return float(text.translate(_TO_PYTHON[decimal]))
 
 
+def numbers(cell: Cell) -> list[float]:
+    """The cell's value with a decimal point and with a decimal comma, where it has one."""
+    return [value for mark in ".," if (value := number(cell, mark)) is not None]
+
+
 def is_number(cell: Cell) -> bool:
-    return number(cell, ".") is not None or number(cell, ",") is not None
+    return bool(numbers(cell))
 
 
 def label(cell: Cell) -> str:
@@ -60,3 +65,8 @@ def label(cell: Cell) -> str:
 def word(cell: Cell) -> str:
     """The cell as it is compared with a column name or an outcome: in any case and width."""
     return label(unicodedata.normalize("NFKC", label(cell)).casefold().replace("_", " "))
+
+
+def plain(cell: Cell) -> str:
+    """One spelling for an outcome or a group, which may end in a full stop."""
+    return word(cell).removesuffix(".")

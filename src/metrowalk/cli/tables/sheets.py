@@ -4,14 +4,12 @@ import csv
 import gc
 import io
 import re
-from argparse import Namespace
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Self
 
-from metrowalk.cli.tables.cells import Cell, is_number
+from metrowalk.cli.tables.cells import Cell, is_number, word
+from metrowalk.cli.tables.table import ReadOptions, Table
 
 MAX_FILE_BYTES = 256 * 2**20  # Millions of rows; the cells take some 20 times the file's size in memory.
 MAX_SHEET_CELLS = 50_000_000
@@ -19,36 +17,11 @@ WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"})
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp932", "cp1252")
 DELIMITERS = "\t;,|"  # A tie goes to the earlier: a comma is the likeliest to be part of a value.
 ONE_COLUMN = "\x1f"  # A delimiter that no table holds.
+DECLARATION = re.compile(r'"?sep=(.)[^\r\n]*', re.IGNORECASE)  # Excel's first line.
 SAMPLE_LINES = 200
 
 
-@dataclass(frozen=True)
-class ReadOptions:
-    """What the user said about the file; None leaves it to the reader."""
-
-    encoding: str | None = None
-    delimiter: str | None = None
-    decimal: str | None = None
-    header_line: int | None = None
-    sheet: str | None = None
-    totals: str | None = None
-    spellings: str | None = None
-
-    @classmethod
-    def from_flags(cls, arguments: Namespace) -> Self:
-        return cls(**{each.name: vars(arguments).get(each.name) for each in fields(cls)})
-
-
-@dataclass(frozen=True)
-class Sheet:
-    rows: list[list[Cell]]
-    lines: Sequence[int]  # Where each row starts in the file, from 1.
-    delimiter: str | None = None
-    name: str | None = None
-    notes: list[str] = field(default_factory=list)
-
-
-def read_sheets(path: Path, options: ReadOptions) -> list[Sheet]:
+def read_sheets(path: Path, options: ReadOptions) -> list[Table]:
     """The visible sheets of a workbook, or the one sheet that a text file is."""
     with path.open("rb") as file:
         content = file.read(MAX_FILE_BYTES + 1)
@@ -57,127 +30,109 @@ def read_sheets(path: Path, options: ReadOptions) -> list[Sheet]:
     if not content:
         raise ValueError(f"{path} is empty.")
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        return _workbook_sheets(path, content, options.sheet)
+        return _workbook_sheets(path, content, options)
     return [_text_sheet(path, content, options)]
 
 
-def _workbook_sheets(path: Path, content: bytes, wanted: str | None) -> list[Sheet]:
+def _workbook_sheets(path: Path, content: bytes, options: ReadOptions) -> list[Table]:
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+    wanted = options.sheet
     try:
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        names = [
-            sheet.name
-            for sheet in workbook.sheets_metadata
-            if sheet.typ == SheetTypeEnum.WorkSheet
-            and (
-                sheet.name.casefold() == wanted.casefold()
-                if wanted
-                else sheet.visible == SheetVisibleEnum.Visible
-            )
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheets = [
+            book.get_sheet_by_name(each.name)
+            for each in book.sheets_metadata
+            if each.typ == SheetTypeEnum.WorkSheet
+            and (word(each.name) == word(wanted) if wanted else each.visible == SheetVisibleEnum.Visible)
         ]
-        sheets = [workbook.get_sheet_by_name(name) for name in names]
     except CalamineError as error:
-        raise ValueError(
-            f"{path} is not a workbook that can be read ({error}). Save it again as xlsx."
-        ) from None
+        raise ValueError(f"{path} is not a workbook that can be read ({error}). Save it as xlsx.") from None
     if not sheets:
-        raise ValueError(f"{path} has no such sheet. Give --sheet one of: {', '.join(workbook.sheet_names)}.")
+        raise ValueError(f"{path} has no such sheet. Give --sheet one of: {', '.join(book.sheet_names)}.")
     if sum((sheet.total_height + 1) * (sheet.total_width + 1) for sheet in sheets) > MAX_SHEET_CELLS:
         raise ValueError(f"{path} spans more than the limit of {MAX_SHEET_CELLS:,} cells.")
-    grids = [sheet.to_python(skip_empty_area=False) for sheet in sheets]
-    return [
-        Sheet([[_workbook_cell(value) for value in row] for row in grid], range(1, len(grid) + 1), name=name)
-        for name, grid in zip(names, grids, strict=True)
-    ]
+    found = []
+    for sheet in sheets:
+        grid = enumerate(sheet.to_python(skip_empty_area=False), 1)
+        rows = {at: list(map(_workbook_cell, row)) for at, row in grid if "".join(map(str, row)).strip()}
+        notes = [f"Read the sheet {sheet.name!r}. Choose another with --sheet."] * (len(sheets) > 1)
+        found.append(Table(path, options, None, list(rows.values()), list(rows), notes))
+    return found
 
 
 def _workbook_cell(value: object) -> Cell:
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return float(value)
-    return str(value)
+    return float(value) if isinstance(value, int | float) and not isinstance(value, bool) else str(value)
 
 
-def _text_sheet(path: Path, content: bytes, options: ReadOptions) -> Sheet:
-    import chardet
+def _text_sheet(path: Path, content: bytes, options: ReadOptions) -> Table:
+    from chardet import detect
 
     encoding = (
-        options.encoding
-        or (chardet.detect(content, max_bytes=len(content), include_encodings=ENCODINGS)["encoding"])
+        options.encoding or detect(content, max_bytes=len(content), include_encodings=ENCODINGS)["encoding"]
     )
     if encoding is None:
         raise ValueError(
-            f"{path} holds control characters, so it does not look like a table. Save it as CSV or xlsx; "
-            "if it is text, name its encoding, as in --encoding utf-8."
+            f"{path} holds control characters. Save it as CSV or xlsx, or give --encoding utf-8."
         )
     try:
         text = content.decode(encoding).removeprefix("\ufeff").replace("\0", "")
     except (UnicodeDecodeError, LookupError) as error:
         raise ValueError(f"{path} cannot be read as {encoding} ({error}). Name its --encoding.") from None
-    notes = []
-    if not (options.encoding or text.isascii() or encoding.lower().startswith("utf")):
-        notes.append(f"Read the text as {encoding}. If names look wrong, give --encoding.")
+    is_sure = options.encoding or text.isascii() or encoding.lower().startswith("utf")
+    notes = [] if is_sure else [f"Read the text as {encoding}. If names look wrong, give --encoding."]
 
-    delimiter = options.delimiter or _find_delimiter(path, text)
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
+    declared = DECLARATION.match(text)
+    delimiter = options.delimiter or (declared[1] if declared else _find_delimiter(path, text))
+    file = io.StringIO(text[declared.end() :] if declared else text, newline="")
+    reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
     rows: list = []
-    lines = [1]
+    lines, line = [], 1
     gc.disable()  # Rows hold no cycles, and searching them for some would take longer than reading them.
     try:
         for row in reader:
-            rows.append(row)
-            lines.append(reader.line_num + 1)
+            if "".join(row).strip():
+                rows.append(row)
+                lines.append(line)
+            line = reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(
-            f"{path}, line {lines[-1]}: a quotation mark is not closed where its value ends ({error})."
-        ) from None
+        raise ValueError(f"{path}, line {line}: a quotation mark does not end its value ({error}).") from None
     finally:
+        gc.freeze()
         gc.enable()
-    return Sheet(rows, lines[:-1], delimiter, notes=notes)
+    return Table(path, options, delimiter, rows, lines, notes)
 
 
 def _find_delimiter(path: Path, text: str) -> str:
     numbered = enumerate(islice(io.StringIO(text[: 2**20], newline=None), SAMPLE_LINES), 1)
     sample = {at: line.strip(" \n")[: csv.field_size_limit()] for at, line in numbered if line.strip()}
     lines = list(sample.values())
-    if lines and (declared := re.match(r'"?sep=(.)', lines[0], re.IGNORECASE)):
-        return declared[1]
-
     split = {
         mark: [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for line in lines]
         for mark in DELIMITERS
     }
     # A table is an unbroken run of lines that the delimiter splits; titles and notes split by chance.
-    run = {
-        mark: max(
-            (len(list(rows)) for splits, rows in groupby(len(row) > 1 for row in rows) if splits), default=0
-        )
-        for mark, rows in split.items()
-    }
+    run = {mark: _longest_run(len(row) > 1 for row in rows) for mark, rows in split.items()}
     rivals = [mark for mark in DELIMITERS if run[mark] and 2 * run[mark] >= max(run.values())]
-    if not rivals:
-        return ONE_COLUMN
     shared = [at for at in range(len(lines)) if all(len(split[mark][at]) > 1 for mark in rivals)]
 
     def fit(mark: str) -> tuple[int, int]:
         return sum(len(cell) for at in shared for cell in split[mark][at] if is_number(cell)), run[mark]
 
-    best = max(rivals, key=fit)
-    if best != ",":
+    best = max(rivals, key=fit, default=ONE_COLUMN)
+    lone = [at for at, line in enumerate(lines) if is_number(line)]
+    if best != "," or not lone or (lone[0] == 0 and len(lone) < len(lines)):
         return best
-    first_number = next((at for at, line in enumerate(lines) if is_number(line)), None)
-    if first_number is None:
-        return ","
-    # Lines such as 1,5 are one number or two. The line above them shows which.
-    if first_number > 0:
-        return "," if len(split[","][first_number - 1]) > 1 else ONE_COLUMN
-    if not all(map(is_number, lines)):
-        return ","
-    if any(len(row) == 1 for row in split[","]):
+    # Lines such as 1,5 are one number or two. The line above them shows which, as does a line with no comma.
+    if lone[0]:
+        return "," if len(split[","][lone[0] - 1]) > 1 else ONE_COLUMN
+    if run[","] < len(lines):
         return ONE_COLUMN
     raise ValueError(
         f"{path}, line {next(iter(sample))}: {lines[0]!r} is one number or two. "
         "Say which with --delimiter none or --delimiter comma."
     )
+
+
+def _longest_run(flags: Iterable[bool]) -> int:
+    return max((sum(run) for _, run in groupby(flags)), default=0)
