@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
 
 
@@ -30,7 +31,7 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
     def decorate(function: Callable[..., Any]) -> Any:
         if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-            return function
+            return np.errstate(all="ignore")(function)  # Compiled code overflows and divides by 0 silently.
         dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
         try:
             dispatcher.enable_caching()
