@@ -3,7 +3,7 @@ import json
 import subprocess
 import sys
 import tracemalloc
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -16,34 +16,20 @@ from hypothesis import strategies as st
 import metrowalk as mw
 
 
-def assert_same(found, expected):
-    assert type(found) is type(expected)
-    for field in fields(expected):
-        np.testing.assert_equal(getattr(found, field.name), getattr(expected, field.name), field.name)
-    assert [(n, v.dtype, v.shape) for n, v in found.quantities.items()] == [
-        (n, v.dtype, v.shape) for n, v in expected.quantities.items()
-    ]
-
-
-def assert_round_trip(result, folder):
-    result.save(folder / "run.nc")
-    assert_same(mw.load(folder / "run.nc"), result)
-
-
-def test_everything_round_trips(full_result, tmp_path):
-    assert_round_trip(full_result, tmp_path)
-    assert_round_trip(replace(full_result, evidence="Too few fresh draws.", acceptance_rate=np.nan), tmp_path)
+def test_everything_round_trips(full_result, tmp_path, assert_round_trip):
+    assert_round_trip(full_result)
+    assert_round_trip(replace(full_result, evidence="Too few fresh draws.", acceptance_rate=np.nan))
     assert [path.name for path in tmp_path.iterdir()] == ["run.nc"]
 
 
-def test_version_1_stays_readable(full_result):
+def test_version_1_stays_readable(full_result, assert_same):
     assert_same(mw.load(Path(__file__).with_name("version_1.nc")), full_result)
 
 
 @pytest.mark.parametrize("draws", [0, 1])
-def test_the_shortest_runs_round_trip(make_result, tmp_path, draws):
+def test_the_shortest_runs_round_trip(make_result, draws, assert_round_trip):
     arrays = {"a": np.ones((4, draws, 2)), "k": np.ones((4, draws), dtype=np.int8)}
-    assert_round_trip(make_result(arrays, warm_up={"a": np.ones((4, 0, 2))}), tmp_path)
+    assert_round_trip(make_result(arrays, warm_up={"a": np.ones((4, 0, 2))}))
 
 
 ODD_NAMES = [
@@ -64,20 +50,20 @@ ODD_NAMES = [
 ]
 
 
-def test_odd_names_round_trip(make_result, tmp_path):
+def test_odd_names_round_trip(make_result, assert_round_trip):
     values = np.random.default_rng(0).normal(size=(2, 5, len(ODD_NAMES)))
     result = make_result({name: values + i for i, name in enumerate(ODD_NAMES)})
-    assert_round_trip(result, tmp_path)
+    assert_round_trip(result)
     np.testing.assert_array_equal(result.to_arviz()["posterior/a_b"], result["a_b"])
-    assert_round_trip(make_result({"x": values}, labels={"x": ODD_NAMES}, warm_up={"x": -values}), tmp_path)
+    assert_round_trip(make_result({"x": values}, labels={"x": ODD_NAMES}, warm_up={"x": -values}))
 
 
-def test_any_text_round_trips(make_result, tmp_path):
+def test_any_text_round_trips(make_result, assert_round_trip):
     @settings(max_examples=15, derandomize=True, deadline=None, database=None)
     @given(st.lists(st.text(), min_size=2, max_size=2, unique=True))
     def check(texts):
         draws = {text: np.full((1, 2, 2), float(i)) for i, text in enumerate(texts)}
-        assert_round_trip(make_result(draws, labels={texts[0]: texts}, notes=texts), tmp_path)
+        assert_round_trip(make_result(draws, labels={texts[0]: texts}, notes=texts))
 
     check()
 
@@ -111,7 +97,7 @@ def test_arviz_opens_the_file(full_result, tmp_path):
     np.testing.assert_array_equal(opened.sample_stats["lp"], full_result.log_density)
 
 
-def test_a_loaded_result_outlives_its_file(full_result, tmp_path):
+def test_a_loaded_result_outlives_its_file(full_result, tmp_path, assert_same):
     full_result.save(tmp_path / "run.nc")
     loaded = mw.load(tmp_path / "run.nc")
     (tmp_path / "run.nc").write_bytes(b"")
@@ -119,7 +105,7 @@ def test_a_loaded_result_outlives_its_file(full_result, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
-def test_a_full_disk_leaves_the_old_file(full_result, tmp_path):
+def test_a_full_disk_leaves_the_old_file(full_result, tmp_path, assert_same):
     full_result.save(tmp_path / "run.nc")
     script = """
 import dataclasses, resource, numpy as np, metrowalk as mw
@@ -139,10 +125,10 @@ for limit in (100, 5_000, 1_000_000):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
-def test_saving_again_keeps_links_and_permissions(full_result, tmp_path):
+def test_saving_again_keeps_links_and_permissions(full_result, tmp_path, assert_round_trip):
     (tmp_path / "private.nc").touch(mode=0o600)
     (tmp_path / "run.nc").symlink_to("private.nc")
-    assert_round_trip(full_result, tmp_path)
+    assert_round_trip(full_result)
     assert (tmp_path / "run.nc").is_symlink()
     assert (tmp_path / "private.nc").stat().st_mode & 0o777 == 0o600
 
@@ -179,6 +165,6 @@ def test_other_files_are_refused(full_result, tmp_path):
         mw.load(path)
     path.write_bytes(whole)
     with h5py.File(path, "r+") as file:
-        file.attrs["metrowalk"] = json.dumps({"version": 2})
+        file.attrs["metrowalk"] = json.dumps({"version": 3})
     with pytest.raises(ValueError, match="newer metrowalk"):
         mw.load(path)

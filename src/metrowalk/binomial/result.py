@@ -175,7 +175,7 @@ class Proportion(Result):
         return pd.Series(values, index=pd.Index(self.groups), name=name)
 
     def _printed_table(self, rows: int) -> pd.DataFrame:
-        if self.derived:
+        if self.derived or self.predicted:
             return super()._printed_table(rows)
         import pandas as pd
 

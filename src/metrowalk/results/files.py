@@ -12,11 +12,13 @@ import xarray as xr
 
 from metrowalk.results.atomic import replacing
 from metrowalk.results.checkpoint_file import NotACheckpoint, load_checkpoint
-from metrowalk.results.datatree import read_quantities, variable_names
+from metrowalk.results.datatree import GROUPS, read_arrays, variable_names
 from metrowalk.results.labels import decode_label, encode_label
 from metrowalk.results.result import Result
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# A file with no other groups than these is marked as version 1, so that earlier releases open it.
+GROUPS_OF_VERSION_1 = {"posterior", "sample_stats", "warmup_posterior"}
 ATTRIBUTE = "metrowalk"  # The root attribute that holds, as JSON, everything but the arrays.
 # A file picks its class from this table alone, so it cannot make the reader import anything else.
 CLASSES = {"sample": "metrowalk.results.result:Result", "proportion": "metrowalk.binomial.result:Proportion"}
@@ -25,7 +27,8 @@ PLAIN_FIELDS = ("evaluations", "acceptance_rate", "problems", "notes", "burn_in"
 
 def save(result: Result, path: str | os.PathLike[str]) -> None:
     tree = result.to_arviz()
-    tree.attrs[ATTRIBUTE] = json.dumps(_header(result), default=lambda array: array.tolist())
+    version = 1 if set(tree.children) <= GROUPS_OF_VERSION_1 else FORMAT_VERSION
+    tree.attrs[ATTRIBUTE] = json.dumps(_header(result, version), default=lambda array: array.tolist())
     if extras := {name: getattr(result, name) for name in _extra_fields(type(result))}:
         tree["constant_data"] = xr.Dataset({name: (f"{name}_dim_0", each) for name, each in extras.items()})
     with replacing(path) as file:
@@ -56,14 +59,12 @@ def _extra_fields(cls: type[Result]) -> list[str]:
     return [field.name for field in fields(cls)[len(fields(Result)) :]]
 
 
-def _header(result: Result) -> dict[str, Any]:
+def _header(result: Result, version: int) -> dict[str, Any]:
     return {
-        "version": FORMAT_VERSION,
+        "version": version,
         "kind": result.kind,
         "variables": variable_names(result),
-        "draws": list(result.draws),
-        "derived": list(result.derived),
-        "warm_up": list(result.warm_up),
+        **{field: list(getattr(result, field)) for field in GROUPS},
         "labels": {name: [encode_label(label) for label in each] for name, each in result.labels.items()},
         "periods": result.periods,
         "evidence": result.evidence,
@@ -82,18 +83,12 @@ def _read(tree: xr.DataTree, path: str | os.PathLike[str]) -> Result:
         )
     cls = resolve_name(CLASSES[header["kind"]])
     labels = {name: [decode_label(label) for label in each] for name, each in header["labels"].items()}
-    groups = {"draws": "posterior", "derived": "posterior", "warm_up": "warmup_posterior"}
     evidence = header["evidence"]
     return cls(
-        log_density=tree["sample_stats/lp"].values,
         labels=labels,
         periods={name: tuple(period) for name, period in header["periods"].items()},
         evidence=evidence if isinstance(evidence, str) else tuple(evidence),
-        **{
-            field: read_quantities(tree.children[group], header[field], header["variables"], labels)
-            for field, group in groups.items()
-            if header[field]
-        },
+        **read_arrays(tree, header, header["variables"], labels),
         **{name: header[name] for name in PLAIN_FIELDS},
         **{name: tree[f"constant_data/{name}"].values for name in _extra_fields(cls)},
     )

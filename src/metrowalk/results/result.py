@@ -6,14 +6,15 @@ pandas, xarray and Matplotlib each take longer to import than a small run takes,
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from metrowalk.results.circular import Period
-from metrowalk.results.deriving import derive_quantity
+from metrowalk.results.deriving import derive_quantity, observations, predict_quantity
+from metrowalk.results.digits import printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,12 +42,16 @@ class Result:
     kind: ClassVar[str] = "sample"  # Tells a saved file's reader which class to build.
 
     draws: dict[str, np.ndarray]
-    log_density: np.ndarray
+    log_density: np.ndarray  # The user's own value: with priors, the log likelihood.
+    log_prior: np.ndarray | None = None
+    prior: dict[str, np.ndarray] = field(default_factory=dict)  # (1, draw, *shape); NaN for no prior.
     evaluations: int
     acceptance_rate: float
     problems: list[str]
     notes: list[str] = field(default_factory=list)
     derived: dict[str, np.ndarray] = field(default_factory=dict)
+    predicted: dict[str, np.ndarray] = field(default_factory=dict)
+    observed: dict[str, np.ndarray] = field(default_factory=dict)  # Data, with no chain and draw axes.
     periods: dict[str, Period] = field(default_factory=dict)
     labels: dict[str, list[Any]] = field(default_factory=dict)
     warm_up: dict[str, np.ndarray] = field(default_factory=dict)
@@ -61,8 +66,8 @@ class Result:
 
     @property
     def quantities(self) -> dict[str, np.ndarray]:
-        """The parameters, then the by-products and derived quantities."""
-        return self.draws | self.derived
+        """The parameters, then the by-products and derived quantities, then the predictions."""
+        return self.draws | self.derived | self.predicted
 
     def __getitem__(self, name: str) -> np.ndarray:
         # Names come first: one of them may well be "x".
@@ -76,7 +81,7 @@ class Result:
         raise KeyError(f"No quantity is named {name!r}. This result has {', '.join(map(repr, self))}.")
 
     def __iter__(self) -> Iterator[str]:
-        return iter(dict.fromkeys([*self.draws, *self.labels.get(VECTOR, []), *self.derived]))
+        return iter(dict.fromkeys([*self.draws, *self.labels.get(VECTOR, []), *self.quantities]))
 
     def columns(self, quantities: dict[str, np.ndarray] | None = None) -> list[Column]:
         """Every scalar of every quantity, named as in the summary."""
@@ -95,7 +100,7 @@ class Result:
     def log_evidence(self) -> tuple[float, float]:
         """The log of the density's integral and its standard error; ValueError if it cannot be trusted."""
         if isinstance(self.evidence, str):
-            raise ValueError(self.evidence)
+            raise ValueError(printable(self.evidence))
         return self.evidence
 
     def summary(self, prob: float = 0.95, interval: str = "hdi") -> Summary:
@@ -126,14 +131,41 @@ class Result:
         """
         result = self
         for name, function in functions.items():
-            if name in result:
-                raise ValueError(f"This result already has a quantity named {name!r}. Choose another name.")
+            _require_new(name, [*result, *result.observed])
             values = derive_quantity(name, function, {known: result[known] for known in result})
             result = replace(result, derived=result.derived | {name: values})
         return result
 
+    def predict(self, /, *, rng: Any = None, **functions: Callable[..., Any]) -> Self:
+        """A result with simulated data: `predict(y=lambda rng, mu: rng.normal(mu, 1, 20), rng=0)`.
+
+        Each function is called once for each draw, with a Generator and the quantities that it names.
+        """
+        result, generator = self, np.random.default_rng(rng)
+        for name, function in functions.items():
+            _require_new(name, result)
+            values = predict_quantity(name, function, {known: result[known] for known in result}, generator)
+            result = replace(result, predicted=result.predicted | {name: values})
+        return result._with_matching_data()
+
+    def observe(self, /, **data: Any) -> Self:
+        """A result that carries its data: `observe(y=y)`. ArviZ pairs it with the prediction of that name."""
+        for name in data:
+            _require_new(name, [*(known for known in self if known not in self.predicted), *self.observed])
+        observed = {name: observations(name, values) for name, values in data.items()}
+        return replace(self, observed=self.observed | observed)._with_matching_data()
+
+    def _with_matching_data(self) -> Self:
+        for name, values in self.observed.items():
+            if name in self.predicted and self.predicted[name].shape[2:] != values.shape:
+                raise ValueError(
+                    f"The observed {name!r} has shape {values.shape}, and each prediction of it has shape "
+                    f"{self.predicted[name].shape[2:]}. Make them equal, or give one another name."
+                )
+        return self
+
     def to_arviz(self) -> xr.DataTree:
-        """The draws in ArviZ's schema: `posterior`, `sample_stats` with `lp`, and `warmup_posterior`."""
+        """The result in ArviZ's schema. docs/file-format.md lists the groups."""
         from metrowalk.results.datatree import to_datatree
 
         return to_datatree(self)
@@ -170,6 +202,11 @@ class Result:
         return summarise(self.columns()[:rows], 0.95, "hdi").formatted()
 
 
+def _require_new(name: str, taken: Iterable[str]) -> None:
+    if name in taken:
+        raise ValueError(f"This result already has a quantity named {name!r}. Choose another name.")
+
+
 class NotConverged(RuntimeError):
     """A run ended without passing its checks. `result` holds all that was drawn."""
 
@@ -181,5 +218,5 @@ class NotConverged(RuntimeError):
         return f"NotConverged({self.result.problems!r})"
 
     def __str__(self) -> str:
-        problems = "".join(f"\n- {problem}" for problem in self.result.problems)
+        problems = "".join(f"\n- {printable(problem)}" for problem in self.result.problems)
         return f"The run did not converge.{problems}\nThe draws so far are in this error's .result."
