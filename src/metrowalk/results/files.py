@@ -12,6 +12,7 @@ import xarray as xr
 
 from metrowalk.results.atomic import replacing
 from metrowalk.results.checkpoint_file import NotACheckpoint, load_checkpoint
+from metrowalk.results.checksum import verify_checksum, write_with_checksum
 from metrowalk.results.datatree import GROUPS, read_arrays, variable_names
 from metrowalk.results.labels import decode_label, encode_label
 from metrowalk.results.result import Result
@@ -33,7 +34,7 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
         tree["constant_data"] = xr.Dataset({name: (f"{name}_dim_0", each) for name, each in extras.items()})
     with replacing(path) as file:
         # Through memory, because HDF5 crashes the process when a write of its own fails on a full disk.
-        file.write(tree.to_netcdf(engine="h5netcdf"))
+        write_with_checksum(file, tree.to_netcdf(engine="h5netcdf"))
 
 
 def load(path: str | os.PathLike[str]) -> Result:
@@ -42,6 +43,7 @@ def load(path: str | os.PathLike[str]) -> Result:
         return load_checkpoint(Path(path).expanduser())
     with Path(path).expanduser().open("rb") as file:
         try:
+            verify_checksum(file)
             with xr.open_datatree(file, engine="h5netcdf", phony_dims="access") as tree:
                 return _read(tree, path)
         except _Refusal as refusal:
