@@ -33,8 +33,14 @@ class Damage(Exception):
 
 def connect(path: Path, timeout: float = PATIENCE) -> sqlite3.Connection:
     """A reader opens for writing too, where it may, to undo a write that a kill cut short."""
-    address = f"{path.resolve().as_uri()}?mode=rw"
-    return sqlite3.connect(address, timeout=timeout, isolation_level=None, check_same_thread=False, uri=True)
+    uri = path.resolve().as_uri()
+    if not uri.startswith("file:///"):  # A Windows share. SQLite takes no host, so it goes in the path.
+        uri = uri.replace("file://", "file:////", 1)
+    connection = sqlite3.connect(
+        f"{uri}?mode=rw", timeout=timeout, isolation_level=None, check_same_thread=False, uri=True
+    )
+    connection.execute("PRAGMA fullfsync = ON")  # On macOS a plain fsync stops at the drive's cache.
+    return connection
 
 
 def has_code(error: BaseException, *codes: int) -> bool:
