@@ -29,6 +29,8 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Like `numba.njit`, without the GIL, and cached on disk wherever a folder is writable."""
 
     def decorate(function: Callable[..., Any]) -> Any:
+        if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+            return function
         dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
         try:
             dispatcher.enable_caching()

@@ -57,6 +57,17 @@ def test_not_converged_lists_problems_and_pickles(full_result):
     np.testing.assert_array_equal(error.result["mu"], full_result["mu"])
 
 
+def test_errors_spell_out_an_escape_code_in_a_name(make_result):
+    name = "\x1b[2J\u202ea\n"
+    result = make_result({name: NORMAL}, problems=[f"{name} is stuck."], evidence=f"{name} is stuck.")
+    texts = [str(mw.NotConverged(result)), repr(mw.NotConverged(result))]
+    for ask in (result.log_evidence, lambda: result.derive(**{2 * name: lambda unknown: 0})):
+        with pytest.raises(ValueError) as caught:
+            ask()
+        texts.append(str(caught.value))
+    assert all(ascii(name)[1:-1] in text and "\x1b" not in text for text in texts)
+
+
 def test_labels_stay_text(make_result):
     labels = ["<script>", "$x$", "\x1b[31m"]
     result = make_result({"theta": NORMAL}, labels={"theta": labels}, problems=["<script> \x1b is stuck."])

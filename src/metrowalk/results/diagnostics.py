@@ -52,6 +52,8 @@ def map_columns(function: Callable[[int], T], count: int, size: int) -> list[T]:
     """Call `function` with each column's index, on as many threads as keep memory near the draws' own."""
     affordable = max(count * size, SPARE_VALUES) // max(WORKING_COPIES * size, 1)
     threads = min(os.cpu_count() or 1, count, affordable)
+    # Each thread has its own error state. A run that failed may hold draws that overflow.
+    function = np.errstate(all="ignore")(function)
     if size < THREADED_DRAWS or threads < 2:
         return [function(i) for i in range(count)]
     with ThreadPoolExecutor(threads) as pool:
@@ -105,5 +107,4 @@ def _r_hat(stays: Stays, scores: np.ndarray) -> float:
     means = np.add.reduceat(weighted, stays.firsts[:-1]) / length
     # Normal scores are of order one, so the raw second moment loses nothing that matters.
     within = max(np.einsum("i,i->", weighted, scores) / stays.size - np.mean(means**2), 0.0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return float(np.sqrt((length - 1) / length * (means.var(ddof=1) / within + 1)))
+    return float(np.sqrt((length - 1) / length * (means.var(ddof=1) / within + 1)))

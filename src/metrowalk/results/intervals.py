@@ -10,6 +10,7 @@ def check_prob(prob: float) -> None:
         raise ValueError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
 
 
+@np.errstate(all="ignore")
 def hdi(values: np.ndarray, prob: float) -> tuple[float, float]:
     """The shortest single interval that holds `prob` of the values."""
     from arviz_stats.base import array_stats  # Half a second, so not before it is needed.

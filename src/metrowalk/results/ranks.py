@@ -61,8 +61,7 @@ def _sort(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     NumPy sorts values several times faster than it finds their order, so each carries its index in its
     last bits. That leaves only near ties to be put in order afterwards.
     """
-    with np.errstate(over="ignore"):
-        keys = values - values[values.size // 2]
+    keys = values - values[values.size // 2]
     np.clip(keys, -1e308, 1e308, out=keys)
     mask = 2 ** values.size.bit_length() - 1
     bits = keys.view(np.int64)

@@ -66,8 +66,7 @@ def summarise(columns: Sequence[Column], prob: float, interval: str) -> Summary:
     chains, draws = columns[0].values.shape
 
     def row(i: int) -> list[float]:
-        with np.errstate(all="ignore"):  # A run that failed may hold draws that overflow.
-            return _estimates(columns[i], prob, interval, found.ess_tail[i])
+        return _estimates(columns[i], prob, interval, found.ess_tail[i])
 
     rows = np.array(map_columns(row, len(columns), chains * draws))
     estimated = ["mean", "sd", f"{interval}_lower", f"{interval}_upper"]

@@ -6,6 +6,7 @@ from metrowalk.results.autocorrelation import effective_size
 from metrowalk.results.diagnostics import FEWEST_DRAWS, split
 
 
+@np.errstate(all="ignore")
 def standard_error(values: np.ndarray) -> float:
     """The Monte Carlo error of the mean of an array (chain, draw); NaN if it is constant or too short."""
     if values.shape[1] < FEWEST_DRAWS:
@@ -13,6 +14,7 @@ def standard_error(values: np.ndarray) -> float:
     return float(values.std(ddof=1) / np.sqrt(effective_size(split(values))))
 
 
+@np.errstate(all="ignore")
 def quantile_error(ordered: np.ndarray, quantile: float, ess: float) -> float:
     """How far a quantile moves when the share of draws below it moves by its standard error."""
     if not ess > 0:
