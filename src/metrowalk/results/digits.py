@@ -22,6 +22,11 @@ def supported_digits(value: float, error: float) -> str:
     return f"{rounded:.{min(leading - place, MOST_DIGITS)}e}" if rounded else "0"
 
 
+def in_full(value: float) -> str:
+    """A value that has no error, such as a fixed parameter's."""
+    return f"{value:.{MOST_DIGITS - 1}g}"
+
+
 def printable(text: object) -> str:
     """Text with its control characters spelled out, so that it cannot drive a terminal or reorder a row."""
     return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))

@@ -1,10 +1,9 @@
 """A result as a terminal or a notebook shows it: the verdict, the table, then problems and notes."""
 
-from html import escape
-
+from metrowalk.results.choosing import bulky, choose, not_shown
 from metrowalk.results.digits import printable
 from metrowalk.results.result import Result
-from metrowalk.results.summary import html_table
+from metrowalk.results.table import html_remarks, html_table
 
 MOST_ROWS = 60  # As many as pandas prints.
 
@@ -14,8 +13,7 @@ def as_text(result: Result) -> str:
 
 
 def as_html(result: Result) -> str:
-    remarks = "".join(f"<p>{escape(remark)}</p>" for remark in _remarks(result))
-    remarks = remarks.replace("$", "<span>$</span>")
+    remarks = html_remarks(_remarks(result))
     table = html_table(result._printed_table(MOST_ROWS))
     return f'<div class="tex2jax_ignore mathjax_ignore"><p>{_headline(result)}</p>{table}{remarks}</div>'
 
@@ -34,9 +32,10 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _remarks(result: Result) -> list[str]:
-    hidden = len(result.columns()) - MOST_ROWS
+    hidden = len(choose(result, None)) - MOST_ROWS
     return [
         *([f"... and {_counted(hidden, 'more row')}, which .summary() lists."] if hidden > 0 else []),
+        *not_shown(bulky(result)),
         *(f"Problem: {printable(problem)}" for problem in result.problems),
         *(f"Note: {printable(note)}" for note in result.notes),
     ]

@@ -20,9 +20,14 @@ def hdi(values: np.ndarray, prob: float) -> tuple[float, float]:
 
 
 def eti(values: np.ndarray, prob: float) -> tuple[float, float]:
-    """The interval that leaves out as many values on each side. Its ends are values that were drawn."""
-    lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], method="inverted_cdf")
-    return float(lower), float(upper)
+    """The interval that leaves out as many values on each side."""
+    lower, upper = quantiles(values, [(1 - prob) / 2, (1 + prob) / 2])
+    return lower, upper
+
+
+def quantiles(values: np.ndarray, shares: list[float]) -> list[float]:
+    """Each is a value that was drawn, so an integer's are integers."""
+    return np.quantile(values, shares, method="inverted_cdf").tolist()
 
 
 INTERVALS = {"hdi": hdi, "eti": eti}

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
-    from metrowalk.results.summary import Summary
+    from metrowalk.results.table import Summary
 
 VECTOR = "x"  # The quantity of a run from a start vector. Its labels are names in their own right.
 
@@ -103,14 +103,31 @@ class Result:
             raise ValueError(printable(self.evidence))
         return self.evidence
 
-    def summary(self, prob: float = 0.95, interval: str = "hdi") -> Summary:
+    def summary(
+        self, prob: float = 0.95, interval: str = "hdi", names: str | Sequence[str] | None = None
+    ) -> Summary:
         """A DataFrame with a row for each scalar. It prints only the digits that the draws support.
 
         `interval` is "hdi", the shortest interval that holds `prob` of the draws, or "eti", with equal tails.
+        `names` picks quantities or rows. Without it, large by-products have rows but are not printed.
         """
+        from metrowalk.results.choosing import bulky, choose
         from metrowalk.results.summary import summarise
 
-        return summarise(self.columns(), prob, interval)
+        if names is not None:
+            return summarise(choose(self, names), prob, interval)
+        table = summarise(self.columns(), prob, interval)
+        table.attrs["bulky"] = {
+            name: [column.name for column in self.columns({name: self[name]})] for name in bulky(self)
+        }
+        return table
+
+    def medians(self, prob: float = 0.68, names: str | Sequence[str] | None = None) -> Summary:
+        """A DataFrame of each `median`, with the `plus` and `minus` that reach the equal-tailed interval."""
+        from metrowalk.results.choosing import choose
+        from metrowalk.results.summary import medians
+
+        return medians(choose(self, names), prob)
 
     def to_dataframe(self) -> pd.DataFrame:
         """The draws: a column for each scalar, indexed by chain and draw."""
@@ -197,9 +214,10 @@ class Result:
 
     def _printed_table(self, rows: int) -> pd.DataFrame:
         """The first rows of the table that this result shows, as text."""
+        from metrowalk.results.choosing import choose
         from metrowalk.results.summary import summarise
 
-        return summarise(self.columns()[:rows], 0.95, "hdi").formatted()
+        return summarise(choose(self, None)[:rows], 0.95, "hdi").formatted()
 
 
 def _require_new(name: str, taken: Iterable[str]) -> None:

@@ -1,61 +1,20 @@
-"""The table of estimates, with their Monte Carlo errors."""
+"""The estimates of a summary: means with their Monte Carlo errors, or medians with their spread."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from metrowalk.results.circular import circular_mean, unwrap
 from metrowalk.results.diagnostics import diagnose, map_columns
-from metrowalk.results.digits import printable, supported_digits
-from metrowalk.results.intervals import INTERVALS, check_prob
+from metrowalk.results.intervals import INTERVALS, check_prob, quantiles
 from metrowalk.results.result import Column
+from metrowalk.results.table import FORMATS, MEDIAN_COLUMNS, Summary
 from metrowalk.results.uncertainty import quantile_error, standard_error
 
 # An HDI's ends also slide together, which about doubles the error that they would have as quantiles.
 END_ERROR_FACTORS = {"hdi": 2.0, "eti": 1.0}
-FORMATS = {"mcse_mean": ".2g", "mcse_sd": ".2g", "ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}
-
-
-class Summary(pd.DataFrame):
-    """A DataFrame that holds full precision, and prints the digits that its Monte Carlo errors support."""
-
-    @property
-    def _constructor(self) -> type["Summary"]:
-        """Rows or columns that are picked from it print the same way."""
-        return Summary
-
-    def formatted(self) -> pd.DataFrame:
-        """The same table with every cell as the text that is printed."""
-        errors = self.attrs.get("errors", {})
-
-        def cell(row: Any, column: Any, value: Any) -> str:
-            if not isinstance(value, float):
-                return printable(value)
-            if column in FORMATS:
-                return format(value, FORMATS[column])
-            return supported_digits(value, errors.get(row, {}).get(column, np.nan))
-
-        cells = [
-            [cell(row, column, value) for column, value in zip(self.columns, values, strict=True)]
-            for row, *values in self.itertuples(name=None)
-        ]
-        return pd.DataFrame(cells, index=self.index.map(printable), columns=self.columns)
-
-    def to_string(self, *args: Any, **kwargs: Any) -> Any:
-        return self.formatted().to_string(*args, **kwargs)
-
-    def __repr__(self) -> str:
-        return self.to_string()
-
-    def _repr_html_(self) -> str:
-        return html_table(self.formatted())
-
-
-def html_table(cells: pd.DataFrame) -> str:
-    """An escaped table, whose classes keep a notebook's MathJax away from labels with dollar signs."""
-    return cells.to_html(border=0, classes="tex2jax_ignore mathjax_ignore").replace("$", "<span>$</span>")
+# A median and its errors print to the second digit of the smaller error, as they would at this precision.
+ERROR_PRECISION = 1 / 30
 
 
 def summarise(columns: Sequence[Column], prob: float, interval: str) -> Summary:
@@ -76,8 +35,33 @@ def summarise(columns: Sequence[Column], prob: float, interval: str) -> Summary:
     figures = np.column_stack([rows[:, :6], found.ess_bulk, found.ess_tail, r_hat])
     table = Summary(figures, index=names, columns=[*estimated, *FORMATS])
     errors = [dict(zip(estimated, each, strict=True)) for each in rows[:, 4:].tolist()]
-    table.attrs = {"prob": prob, "errors": dict(zip(names, errors, strict=True))}
+    constants = {name for name, sd in zip(names, rows[:, 1], strict=True) if sd == 0}
+    table.attrs = {"prob": prob, "errors": dict(zip(names, errors, strict=True)), "constants": constants}
     return table
+
+
+def medians(columns: Sequence[Column], prob: float) -> Summary:
+    """Each median, and how far above and below it the equal-tailed interval ends."""
+    check_prob(prob)
+    rows = map_columns(lambda i: _median(columns[i], prob), len(columns), columns[0].values.size)
+    errors, constants = {}, set()
+    for column, (_, *spread) in zip(columns, rows, strict=True):
+        if spread == [0, 0]:
+            constants.add(column.name)
+        least = min((each for each in spread if each > 0), default=np.nan)
+        error = ERROR_PRECISION * least if column.values.dtype.kind == "f" else 1.0
+        errors[column.name] = dict.fromkeys(MEDIAN_COLUMNS, error)
+    table = Summary(rows, index=[column.name for column in columns], columns=MEDIAN_COLUMNS)
+    table.attrs = {"prob": prob, "errors": errors, "constants": constants}
+    return table
+
+
+def _median(column: Column, prob: float) -> list[float]:
+    values = np.asarray(unwrap(column.values, column.period), dtype=np.float64)
+    if values.size == 0:
+        return [np.nan] * 3
+    lower, median, upper = quantiles(values, [(1 - prob) / 2, 0.5, (1 + prob) / 2])
+    return [median, upper - median, median - lower]
 
 
 def _estimates(column: Column, prob: float, interval: str, ess_tail: float) -> list[float]:
