@@ -127,10 +127,11 @@ class Proportion(Result):
         *,
         prob: float = 0.95,
         rope: Interval | None = None,
+        **options: Any,
     ) -> Figure:
         """The prior, the likelihood and the posterior, or else any `kind` of `Result.plot`."""
-        if kind is not None or names is not None:
-            return super().plot(kind, names)
+        if kind is not None or names is not None or options:
+            return super().plot(kind, names, prob=prob, **options)
         from metrowalk.report.proportion_figures import plot_proportion
 
         return plot_proportion(self, prob, rope)

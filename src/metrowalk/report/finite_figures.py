@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from metrowalk.finite.states import States
+from metrowalk.report.names import figure_names
 from metrowalk.report.style import BLUE, GREY, INK, ORANGE, RED, figure_style, new_figure, plain_log_ticks
 
 MOST_BARS = 50  # More states are drawn as one outline,
@@ -18,7 +19,7 @@ MOST_BINS = 200  # and more than this are summed into bins.
 FEWEST_BINS = 10
 MOST_PANELS = 36
 TRAJECTORY_POINTS = 4_000
-LONGEST_LABEL = 24
+LABEL_INCHES = 1.8
 
 
 def walk_figure(
@@ -83,7 +84,9 @@ def distance_figure(
             axes.axvspan(0, burn_in, color=RED, alpha=0.07, linewidth=0)
             axes.axvline(burn_in, color=RED, label=f"Burn-in: {burn_in:,} step{'' if burn_in == 1 else 's'}")
         axes.set(
-            title=f"Distance to the target from {_short(origin)}", xlabel="Step", ylabel="Total variation"
+            title=f"Distance to the target from {figure_names([origin], 3, 11)[0]}",
+            xlabel="Step",
+            ylabel="Total variation",
         )
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         axes.xaxis.set_major_formatter("{x:,.0f}" if steps[-1] < 1e8 else "{x:.2g}")
@@ -124,7 +127,7 @@ def _axis_name(states: States) -> str:
 def _label_states(axes: Axes, states: States, room: int, labelled: bool = True) -> None:
     """Name every state if they fit in `room` characters, upright or turned, and otherwise a few."""
     positions = list(range(states.size)) if states.size <= room // 2 else _some_positions(states, room // 8)
-    labels = [_short(states.label(position)) for position in positions]
+    labels = figure_names(map(states.label, positions), LABEL_INCHES, 10)
     wide = max(len(label) + sum(unicodedata.east_asian_width(c) in "WF" for c in label) for label in labels)
     turned: dict[str, Any] = {}
     if (wide + 1) * len(labels) > room:
@@ -142,9 +145,3 @@ def _some_positions(states: States, count: int) -> list[int]:
     rows = _rows(states)
     ticks = MaxNLocator(count, integer=True, steps=[1, 2, 5, 10]).tick_values(0, rows - 1)
     return [int(row) * (states.size // rows) for row in ticks if 0 <= row < rows]
-
-
-def _short(label: Any) -> str:
-    """One line of printable text."""
-    text = "".join(c if c.isprintable() else " " for c in str(label))
-    return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…"

@@ -7,11 +7,14 @@ from scipy.special import xlog1py, xlogy
 
 from metrowalk.binomial.curve import Curve, Interval
 from metrowalk.binomial.result import Estimate, Proportion
+from metrowalk.report.names import figure_names, text_width
 from metrowalk.report.style import BLUE, GREY, INK, ORANGE, PALETTE, SKY, figure_style, new_figure
-from metrowalk.results.digits import printable
+from metrowalk.report.ticks import plain_ticks
 
-MOST_LABELS = 60
-LABEL_LENGTH = 32
+MOST_LABELS = 400  # The figure is then 70 inches tall.
+RANKED_LABELS = 35
+LABEL_INCHES = 2.2
+LABEL_SIZE = 9
 BINS = 70
 POINTS = 600
 POLE = 3  # A density may be infinite at an end. The axis stops at this many times its usual height.
@@ -24,6 +27,7 @@ def plot_proportion(result: Proportion, prob: float = 0.95, rope: Interval | Non
             figure = _densities(result, estimates, prob)
         else:
             figure = _intervals(estimates, prob)
+        plain_ticks(figure.axes[-1].xaxis, bins=6, size=LABEL_SIZE)
         if rope is not None:
             axes = figure.axes[-1]
             axes.set_xlim(axes.get_xlim())
@@ -34,11 +38,6 @@ def plot_proportion(result: Proportion, prob: float = 0.95, rope: Interval | Non
         if not result.converged:
             figure.suptitle("Not converged")
     return figure
-
-
-def _label(estimate: Estimate) -> str:
-    text = printable(estimate.label)
-    return text if len(text) <= LABEL_LENGTH else text[: LABEL_LENGTH - 1] + "…"
 
 
 def _window(result: Proportion) -> Interval:
@@ -94,8 +93,10 @@ def _densities(result: Proportion, estimates: list[Estimate], prob: float) -> Fi
         if len(estimates[0].hdi) <= 2:
             bottom.set_title(f"Posterior: mean {cells['mean']}, {100 * prob:g}% HDI {cells['hdi']}")
     else:
-        names = [f"{_label(each)}: {each.successes:,} of {each.trials:,}" for each in estimates]
-        figure.legend(lines, names, loc="outside lower center", ncols=2, fontsize=9)
+        names = figure_names([each.label for each in estimates], LABEL_INCHES, LABEL_SIZE)
+        texts = [f"{name}: {e.successes:,} of {e.trials:,}" for name, e in zip(names, estimates, strict=True)]
+        columns = 2 if max(text_width(text, LABEL_SIZE) for text in texts) < LABEL_INCHES / 2 else 1
+        figure.legend(lines, texts, loc="outside lower center", ncols=columns, fontsize=LABEL_SIZE)
 
     step = 0.04 * max(heights)
     for i, (estimate, colour) in enumerate(zip(estimates, PALETTE, strict=False)):
@@ -114,18 +115,21 @@ def _draws(axes: Axes, draws: np.ndarray, window: Interval) -> float:
 
 
 def _intervals(estimates: list[Estimate], prob: float) -> Figure:
-    """A row for each group: in the order given while labels fit, and beyond that ranked by mean."""
+    """A row for each group: in the order given while all can be named, and beyond that ranked by mean."""
     is_labelled = len(estimates) <= MOST_LABELS
     rows = estimates if is_labelled else sorted(estimates, key=lambda estimate: -estimate.mean)
-    figure = new_figure(figsize=(6.5, 1.3 + 0.22 * len(rows) if is_labelled else 7))
+    figure = new_figure(figsize=(6.5, 1.4 + 0.17 * len(rows) if is_labelled else 7))
     axes = figure.subplots()
     pieces = np.reshape([(i, *piece) for i, row in enumerate(rows, 1) for piece in row.hdi], (-1, 3))
     places = np.arange(1, len(rows) + 1)
     axes.hlines(*pieces.T, color=BLUE, lw=2.5 if is_labelled else float(np.clip(250 / len(rows), 0.3, 2)))
     axes.plot([row.mean for row in rows], places, "o", color=INK, ms=4 if is_labelled else 1)
-    if is_labelled:
-        axes.set_yticks(places, [_label(row) for row in rows])
-    else:
-        axes.set_ylabel(f"{len(rows):,} groups, ranked by mean")
+    named = places if is_labelled else np.linspace(1, len(rows), RANKED_LABELS).round().astype(int)
+    names = figure_names([rows[place - 1].label for place in named], LABEL_INCHES, LABEL_SIZE)
+    axes.set_yticks(named, names, size=LABEL_SIZE)
+    axes.tick_params(labeltop=is_labelled and len(rows) > RANKED_LABELS)
+    axes.grid(color=GREY, alpha=0.2)
+    if not is_labelled:
+        axes.set_ylabel(f"{len(rows):,} groups, ranked by mean; {RANKED_LABELS} are named")
     axes.set(title=f"Posterior mean and {100 * prob:g}% HDI", xlabel="θ", ylim=(len(rows) + 0.7, 0.3))
     return figure

@@ -7,15 +7,17 @@ stay literal: write a Unicode θ, and give a logarithmic axis `plain_log_ticks`.
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from importlib.metadata import distribution
 from typing import Any
 
 import matplotlib as mpl
-from matplotlib import font_manager, rcsetup, ticker
+import numpy as np
+from matplotlib import rcsetup, ticker
 from matplotlib.axis import Axis
 from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from metrowalk.report.fonts import further_families, usual_families
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 BLUE = "#0072b2"
@@ -29,19 +31,11 @@ INK = "#222222"
 GREY = "#8a8a8a"
 
 
-@cache
-def _japanese_font() -> str:
-    """Register the font that matplotlib-fontja ships. Importing that package would change global settings."""
-    path = str(distribution("matplotlib-fontja").locate_file("matplotlib_fontja/fonts/ipaexg.ttf"))
-    font_manager.fontManager.addfont(path)
-    return font_manager.FontProperties(fname=path).get_name()
-
-
 @contextmanager
 def figure_style() -> Iterator[None]:
     """Apply metrowalk's fonts and colours to the figures built inside the block."""
     settings: dict[Any, Any] = {
-        "font.family": ["DejaVu Sans", _japanese_font()],
+        "font.family": list(usual_families()),
         "font.size": 10,
         "text.parse_math": False,
         "text.usetex": False,
@@ -52,7 +46,8 @@ def figure_style() -> Iterator[None]:
         "axes.titlesize": 11,
         "legend.frameon": False,
     }
-    with mpl.rc_context(settings):
+    # Densities underflow, and a run that failed may hold draws that overflow.
+    with mpl.rc_context(settings), np.errstate(all="ignore"):
         yield
 
 
@@ -61,7 +56,14 @@ class StyledFigure(Figure):
 
     def draw(self, renderer: RendererBase) -> None:
         with figure_style():
+            for text in self.findobj(Text):
+                if further := further_families(text.get_text()):
+                    text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *further])))
             super().draw(renderer)
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with figure_style():
+            super().savefig(*args, **kwargs)
 
     def _repr_png_(self) -> bytes:
         """Show in a notebook even where pyplot was never imported."""

@@ -6,7 +6,7 @@ pandas, xarray and Matplotlib each take longer to import than a small run takes,
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -193,14 +193,27 @@ class Result:
 
         save(self, path)
 
-    def plot(self, kind: str | None = None, names: str | Sequence[str] | None = None) -> Figure:
-        """A figure of the draws: "trace" (the default), "marginal", "pairs" or "autocorrelation".
+    def plot(
+        self,
+        kind: str | None = None,
+        names: str | Sequence[str] | None = None,
+        *,
+        prob: float = 0.95,
+        truths: Any = None,
+        others: Mapping[str, Result] | None = None,
+        label: str | None = None,
+        symbols: Mapping[str, str] | None = None,
+    ) -> Figure:
+        """A figure of the draws: "trace" (the default), "marginal", "pairs", "corner" or "autocorrelation".
 
-        `names` picks quantities, or rows of the summary.
+        `names` picks quantities, or rows of the summary, and `prob` is the mass of a marginal's HDI. The rest
+        are for "corner": true values by name, more results by their label in the legend, this one's label,
+        and mathematics such as r"$\\Omega_m$" to write in place of a name.
         """
         from metrowalk.report.result_figures import plot_result
 
-        return plot_result(self, kind or "trace", names)
+        corner_options = {"truths": truths, "others": others, "label": label, "symbols": symbols}
+        return plot_result(self, kind or "trace", names, prob, **corner_options)
 
     def __repr__(self) -> str:
         from metrowalk.results.display import as_text
