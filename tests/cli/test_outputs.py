@@ -2,6 +2,7 @@
 
 import os
 
+import numpy as np
 import pytest
 
 
@@ -18,6 +19,9 @@ import pytest
         ("--plot figure.xyz", ".png"),
         ("--out absent/run.nc", "No such file"),
         ("--out folder", "is a folder"),
+        ("--latex data.csv", ".tex"),
+        ("--figure corner", "Add --plot"),
+        ("--show theta", "Add one of them"),
     ],
 )
 def test_bad_outputs(metrowalk, coin_model, write, tmp_path, words, cause):
@@ -50,3 +54,40 @@ def test_tables_are_inputs_too(metrowalk, write, words):
 def test_plot_replaces_an_earlier_one(metrowalk, coin_model, write, tmp_path, command, name, start):
     assert metrowalk(*command.split(), "--plot", write(name, "old"), "--seed", 0).status == 0
     assert (tmp_path / name).read_bytes().startswith(start)
+
+
+@pytest.fixture
+def saved_run(metrowalk, make_result):
+    z = np.random.default_rng(0).normal(size=(4, 50, 300))
+    make_result({"log_g": z[..., 0], "b": z[..., 1:3]}, derived={"fit": z}).save("run.nc")
+    return "run.nc"
+
+
+def test_a_corner_plot_and_a_latex_table(metrowalk, saved_run, tmp_path):
+    words = ["--plot", "a.svg", "--figure", "corner", "--latex", "a.tex", "--show", "log_g", "b[1]"]
+    assert metrowalk("report", saved_run, *words).status == 0
+    table, figure = ((tmp_path / name).read_text("utf-8") for name in ("a.tex", "a.svg"))
+    assert r"log\_g & $" in table
+    assert table.count("^{+") == figure.count("^{+") == 2
+
+
+def test_a_slip_in_show_costs_no_output(metrowalk, saved_run, tmp_path):
+    ending = metrowalk("report", saved_run, "--latex", "a.tex", "--show", "logg")
+    assert ending.status == 2
+    assert "nothing is named 'logg'" in ending.err
+    assert "log_g" in ending.out
+    assert (tmp_path / "a.tex").read_text("utf-8").count("^{+") == 3
+
+
+def test_a_large_by_product_is_left_to_the_json(metrowalk, saved_run):
+    printed = metrowalk("report", saved_run).out
+    assert "fit[" not in printed
+    assert "'fit' (300 values), which --json lists" in printed
+    assert len(metrowalk("report", saved_run, "--json").json["parameters"]) == 303
+
+
+def test_a_printed_table_stops_at_250_rows(metrowalk, make_result):
+    make_result({"b": np.random.default_rng(0).normal(size=(2, 8, 260))}).save("run.nc")
+    printed = metrowalk("report", "run.nc").out
+    assert "b[249]" in printed
+    assert "and 10 more rows" in printed

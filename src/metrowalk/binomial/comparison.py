@@ -26,7 +26,10 @@ class Comparison:
 
     def __str__(self) -> str:
         a, b = printable(self.a), printable(self.b)
-        lines = [f"P({a} > {b}) = {self.probability:.3f}"]
+        winner, loser = (a, b) if self.probability >= 0.5 else (b, a)
+        chance = max(self.probability, 1 - self.probability)
+        # Draws cannot show that something is certain.
+        lines = [f"P({winner} > {loser}) " + ("is over 0.999" if chance > 0.999 else f"= {chance:.3f}")]
         for name, value, (lower, upper) in (
             (f"{a} - {b}: mean", self.difference, self.difference_hdi),
             (f"{a} / {b}: median", self.ratio, self.ratio_hdi),

@@ -5,14 +5,26 @@ import math
 import re
 import sys
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "none": "\x1f"}
 DECIMAL_MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
+FIGURES = ("trace", "marginal", "pairs", "corner", "autocorrelation")
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    return _parsers()[0].parse_args(_join_ropes(sys.argv[1:] if argv is None else argv))
+
+
+@cache
+def flags_of(command: str) -> set[str]:
+    return set(re.findall(r"--[\w-]+", _parsers()[1][command].format_usage()))
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """The program's parser, and each command's."""
     parser = argparse.ArgumentParser(
         prog="metrowalk",
         description="The Metropolis algorithm with nothing to tune.",
@@ -28,8 +40,8 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     ):
         command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
         add_flags(command)
-        _output_flags(command)
-    return parser.parse_args(_join_ropes(sys.argv[1:] if argv is None else argv))
+        _output_flags(command, has_draws=name != "islands")
+    return parser, dict(commands.choices)
 
 
 def _islands(parser: argparse.ArgumentParser) -> None:
@@ -159,12 +171,22 @@ def _table_flags(parser: argparse.ArgumentParser) -> Any:
     return group
 
 
-def _output_flags(parser: argparse.ArgumentParser) -> None:
+def _output_flags(parser: argparse.ArgumentParser, has_draws: bool) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print the figures as JSON, alone on standard output")
     add("--seed", type=_whole(0), metavar="N", help="make the run repeatable")
     add("--plot", type=_path, metavar="FILE", help="save the main figure: .png, .svg, .pdf or .jpg")
     add("--report", type=_path, metavar="FILE.html", help="save a page that works offline")
+    if has_draws:
+        add("--figure", choices=FIGURES, help="the figure of the draws that --plot saves instead")
+        add("--latex", type=_path, metavar="FILE.tex", help="save a table of medians with their errors")
+        add(
+            "--show",
+            nargs="+",
+            action="extend",
+            metavar="NAME",
+            help="the parameters, rows or groups for the figures of the draws, and for --latex",
+        )
 
 
 class _Version(argparse.Action):

@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains as it exits.
         return BROKEN_PIPE
     except (ValueError, OSError) as error:
-        complain(error)
+        complain(error, arguments.command)
         return BAD_INPUT
     except KeyboardInterrupt:
         print("metrowalk: interrupted.", file=sys.stderr)

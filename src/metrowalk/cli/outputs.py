@@ -3,20 +3,30 @@
 import os
 import tempfile
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
+from metrowalk.cli.advice import with_flags
 from metrowalk.cli.terminal import as_json, as_text
-from metrowalk.report.page_content import Report
+from metrowalk.report.page_content import Draws, Report
 from metrowalk.results.atomic import replacing
 
-OUTPUT_FLAGS = ("out", "checkpoint", "plot", "report")
+OUTPUT_FLAGS = ("out", "checkpoint", "plot", "report", "latex")
 INPUT_ARGUMENTS = ("file", "source", "prior")
-SUFFIXES = {"plot": (".png", ".svg", ".pdf", ".jpg", ".jpeg"), "report": (".html", ".htm")}
+SUFFIXES = {
+    "plot": (".png", ".svg", ".pdf", ".jpg", ".jpeg"),
+    "report": (".html", ".htm"),
+    "latex": (".tex",),
+}
 
 
 def check_outputs(arguments: Namespace) -> None:
     """Refuse an output that could not be written, or that would replace an input or another output."""
     given = vars(arguments)
+    if given.get("figure") and not arguments.plot:
+        raise ValueError("--figure chooses what --plot saves. Add --plot FILE.")
+    if given.get("show") and not (arguments.plot or arguments.report or arguments.latex):
+        raise ValueError("--show chooses what --plot, --report and --latex show. Add one of them.")
     inputs = [Path(given[name]) for name in INPUT_ARGUMENTS if os.path.exists(given.get(name) or "")]
     taken = dict.fromkeys(inputs, "an input")
     for name in OUTPUT_FLAGS:
@@ -34,20 +44,50 @@ def check_outputs(arguments: Namespace) -> None:
 
 
 def deliver(report: Report, arguments: Namespace) -> None:
-    """Print the report, then save its figure and its page. A failure of the one does not cost the other."""
+    """Print the report, then save its files. A failure of the one does not cost the other."""
+    report = with_flags(report, arguments.command)
     try:
         print(as_json(report) if arguments.json else as_text(report), flush=True)
     finally:
-        if arguments.plot and report.illustrations:
-            figure = report.illustrations[0].draw()
-            with replacing(arguments.plot) as file:
-                figure.savefig(file, format=arguments.plot.suffix[1:].lower())
-        if arguments.report:
-            from metrowalk.report.page import render_page
+        try:
+            if report.draws and arguments.show:
+                report = replace(report, draws=_with_names(report.draws, arguments.show))
+        finally:  # The names are known only after the run, so a slip in them must not cost its files.
+            _save_files(report, arguments)
 
-            page = render_page(report)
-            with replacing(arguments.report) as file:
-                file.write(page.encode())
+
+def _with_names(draws: Draws, given: list[str]) -> Draws:
+    """A group may be given by its label alone."""
+    result = draws.result
+    rows = [column.name for column in result.columns()]
+    known = {str(label): f"theta[{label}]" for label in result.labels.get("theta", [])}
+    known |= {name: name for name in [*result, *rows]}
+    if unknown := [name for name in given if name not in known]:
+        raise ValueError(
+            f"--show: nothing is named {unknown[0]!r}, so the files show the usual choice. The names are "
+            f"{rows!r:.200}."
+        )
+    return replace(draws, names=[known[name] for name in given])
+
+
+def _save_files(report: Report, arguments: Namespace) -> None:
+    draws = report.draws
+    if draws and arguments.latex:
+        with replacing(arguments.latex) as file:
+            file.write(draws.result.medians(names=draws.names).to_latex().encode())
+    if arguments.plot:
+        if draws and (arguments.figure or not report.illustrations):
+            figure = draws.result.plot(arguments.figure, draws.names, prob=draws.prob)
+        else:
+            figure = report.illustrations[0].draw()
+        with replacing(arguments.plot) as file:
+            figure.savefig(file, format=arguments.plot.suffix[1:].lower())
+    if arguments.report:
+        from metrowalk.report.page import render_page
+
+        page = render_page(report)
+        with replacing(arguments.report) as file:
+            file.write(page.encode())
 
 
 def _same_file(first: Path, second: Path) -> bool:

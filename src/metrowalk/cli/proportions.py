@@ -8,9 +8,20 @@ from typing import Any
 from metrowalk.binomial.comparison import Comparison
 from metrowalk.binomial.curve import Interval
 from metrowalk.binomial.result import Estimate, Proportion
-from metrowalk.cli.summaries import CAPTIONS, FAILED, run_data, run_facts
+from metrowalk.cli.summaries import FAILED, run_data, run_facts
 from metrowalk.cli.tables.cells import label
-from metrowalk.report.page_content import MOST_ROWS, Illustration, Report, Section, TextTable
+from metrowalk.report.page_content import (
+    MOST_CURVES,
+    MOST_ROWS,
+    Draws,
+    Illustration,
+    Report,
+    Section,
+    Span,
+    Spans,
+    TextTable,
+)
+from metrowalk.results.digits import supported_digits
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,7 @@ def describe_proportion(result: Proportion, title: str, questions: Questions) ->
     order = [
         name for name in ("mean", "hdi", "rope_mass", "sd", "mode", "successes", "trials") if name in cells[0]
     ]
+    has_curves = len(estimates) <= MOST_CURVES
     table = TextTable(
         ["group" if result.groups else "parameter", *(headings.get(name, name) for name in order)],
         [
@@ -67,6 +79,7 @@ def describe_proportion(result: Proportion, title: str, questions: Questions) ->
             for each, row in zip(estimates, cells, strict=False)
         ],
         len(estimates) - len(cells),
+        None if has_curves else _spans(estimates[:MOST_ROWS]),
     )
     prior = result.settings.get("prior")  # Only a run of the command knows its prior as text.
     facts = [("Prior", str(prior))] if prior else []
@@ -89,13 +102,9 @@ def describe_proportion(result: Proportion, title: str, questions: Questions) ->
             **run_data(result),
         }
 
-    illustrations = [
-        Illustration(
-            "The prior, the likelihood of the data, and the posterior that they make together.",
-            partial(result.plot, prob=prob, rope=rope),
-        ),
-        Illustration(CAPTIONS["trace"], partial(result.plot, "trace")),
-    ]
+    # With more groups there are no curves, and the page draws the intervals in its table.
+    caption = "The prior, the likelihood of the data, and the posterior that they make together."
+    figure = partial(result.plot, prob=prob, rope=rope)
     return Report(
         title=title,
         verdict=_verdict(estimates, comparisons, questions) if result.converged else FAILED,
@@ -105,8 +114,24 @@ def describe_proportion(result: Proportion, title: str, questions: Questions) ->
         problems=result.problems,
         notes=result.notes,
         data=data,
-        illustrations=illustrations,
+        illustrations=[Illustration(caption if has_curves else None, figure, can_narrow=True)],
+        draws=Draws(result, prob),
     )
+
+
+def _spans(estimates: list[Estimate]) -> Spans | None:
+    """On one axis that just holds them all."""
+    ends = [end for each in estimates for piece in each.hdi for end in (*piece, each.mean)]
+    lower, upper = min(ends, default=0), max(ends, default=0)
+    if not lower < upper:
+        return None
+
+    def place(theta: float) -> float:
+        return (theta - lower) / (upper - lower)
+
+    rows = [Span(place(each.mean), [(place(a), place(b)) for a, b in each.hdi]) for each in estimates]
+    first, last = (supported_digits(end, (upper - lower) / 100) for end in (lower, upper))
+    return Spans((first, last), rows)
 
 
 def _hdi_name(prob: float) -> str:

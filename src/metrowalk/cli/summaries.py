@@ -1,23 +1,20 @@
 """The report of a run of any density, and the words that every sampler's report shares."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
-from metrowalk.report.page_content import MOST_ROWS, Illustration, Report, TextTable
+from metrowalk.report.page_content import MOST_ROWS, Draws, Report, TextTable
+from metrowalk.results.choosing import bulky, choose, not_shown
 from metrowalk.results.digits import supported_digits
 from metrowalk.results.result import Result
 
 FAILED = "Not converged: do not rely on these figures."
-CAPTIONS = {
-    "trace": "Each chain's path, and the distribution of the draws. Chains that agree form one band.",
-    "pairs": "How the parameters vary together.",
-    "autocorrelation": "How long a chain remembers where it was.",
-}
+NO_EVIDENCE = "No evidence"
 
 
 def describe_draws(result: Result, title: str, prob: float, facts: Sequence[tuple[str, str]] = ()) -> Report:
-    summary = result.summary(prob)
+    left_out = bulky(result)
+    summary = result.summary(prob, names=[each.name for each in choose(result, None)] if left_out else None)
     cells = summary.formatted()
     hdi = f"{100 * prob:g}% HDI"
     headings = {"hdi_lower": f"{hdi} from", "hdi_upper": "to", "r_hat": "R-hat", "sd": "SD"}
@@ -28,11 +25,9 @@ def describe_draws(result: Result, title: str, prob: float, facts: Sequence[tupl
         list(shown.itertuples(name=None)),
         len(cells) - len(shown),
     )
-    evidence = [] if isinstance(result.evidence, str) else [("Log evidence", _with_error(*result.evidence))]
-    kinds = [kind for kind in CAPTIONS if kind != "pairs" or len(cells) > 1]
 
     def data() -> dict[str, Any]:
-        rows = summary.reset_index(names="name").to_dict("records")
+        rows = (result.summary(prob) if left_out else summary).reset_index(names="name").to_dict("records")
         return {"prob": prob, "parameters": rows, **run_data(result)}
 
     return Report(
@@ -44,11 +39,11 @@ def describe_draws(result: Result, title: str, prob: float, facts: Sequence[tupl
             else FAILED
         ),
         table=table,
-        facts=[*facts, *run_facts(result), *evidence],
+        facts=[*facts, *run_facts(result), *_evidence(result)],
         problems=result.problems,
-        notes=result.notes,
+        notes=[*result.notes, *not_shown(left_out, "--json")],
         data=data,
-        illustrations=[Illustration(CAPTIONS[kind], partial(result.plot, kind)) for kind in kinds],
+        draws=Draws(result, prob),
     )
 
 
@@ -76,5 +71,9 @@ def run_data(result: Result) -> dict[str, Any]:
     }
 
 
-def _with_error(value: float, error: float) -> str:
-    return f"{supported_digits(value, error)} ± {error:.2g}"
+def _evidence(result: Result) -> list[tuple[str, str]]:
+    """Only whoever gave priors misses the evidence, and is told why there is none."""
+    if isinstance(result.evidence, str):
+        return [] if result.log_prior is None else [(NO_EVIDENCE, result.evidence)]
+    value, error = result.evidence
+    return [("Log evidence", f"{supported_digits(value, error)} ± {error:.2g}")]

@@ -9,10 +9,12 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from metrowalk.cli.advice import in_flags
 from metrowalk.report.page_content import Report, TextTable
 from metrowalk.results.digits import printable
 
 WIDEST_PROSE = 100
+PRINTED_ROWS = 250
 
 
 def as_text(report: Report) -> str:
@@ -39,21 +41,22 @@ def as_json(report: Report) -> str:
     return json.dumps(_plain(report.data() | words), indent=2, default=str, allow_nan=False)
 
 
-def complain(error: Exception) -> None:
+def complain(error: Exception, command: str) -> None:
     named = isinstance(error, OSError) and error.filename
     message = f"{error.filename}: {error.strerror}." if named else str(error)  # type: ignore[attr-defined]
-    lines = "\n".join([message, *getattr(error, "__notes__", [])]).split("\n")
+    lines = in_flags("\n".join([message, *getattr(error, "__notes__", [])]), command).split("\n")
     print("metrowalk: " + "\n".join(map(printable, lines)), file=sys.stderr)
 
 
 def _table_lines(table: TextTable) -> list[str]:
-    rows = [[printable(cell) for cell in row] for row in (table.columns, *table.rows)]
+    rows = [[printable(cell) for cell in row] for row in (table.columns, *table.rows[:PRINTED_ROWS])]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
         lines.append("  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]))
-    return [*lines, *([f"... and {table.omitted:,} more rows, which --json lists"] if table.omitted else [])]
+    omitted = table.omitted + len(table.rows[PRINTED_ROWS:])
+    return [*lines, *([f"... and {omitted:,} more rows, which --json lists"] if omitted else [])]
 
 
 def _wrapped(text: str) -> str:

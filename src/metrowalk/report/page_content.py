@@ -9,7 +9,26 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_ROWS = 250  # Of a table for a reader. The JSON has them all.
+    from metrowalk.results.result import Result
+
+MOST_ROWS = 10_000  # Of a page's table, which a browser still opens at once. The JSON has them all.
+MOST_CURVES = 6  # Proportions that one figure can show as curves, each in its own colour.
+
+
+@dataclass(frozen=True)
+class Span:
+    """A row's estimate and the pieces of its interval, as shares of the way along an axis."""
+
+    middle: float
+    pieces: Sequence[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Spans:
+    """A further column that only the page has, which draws each row's interval."""
+
+    ends: tuple[str, str]
+    rows: Sequence[Span]
 
 
 @dataclass(frozen=True)
@@ -19,6 +38,7 @@ class TextTable:
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     omitted: int = 0  # Rows that only the JSON lists.
+    spans: Spans | None = None
 
 
 @dataclass(frozen=True)
@@ -29,8 +49,18 @@ class Section:
 
 @dataclass(frozen=True)
 class Illustration:
-    caption: str
+    caption: str | None  # None for a figure that the page leaves to --plot.
     draw: Callable[[], Figure]  # Called only for --plot or --report, as Matplotlib is slow to import.
+    can_narrow: bool = False  # It lays itself out anew at a phone's width.
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The run behind a report, and how to draw it."""
+
+    result: Result
+    prob: float
+    names: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +72,7 @@ class Settling:
     times: list[int]
     distributions: list[list[float]]
     distances: list[float]
+    burn_in: int | None  # The first frame after it.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +81,8 @@ class Report:
     verdict: str
     table: TextTable
     data: Callable[[], dict[str, Any]]  # The same figures at full precision, for --json.
-    illustrations: Sequence[Illustration]  # --plot saves the first.
+    illustrations: Sequence[Illustration] = ()  # --plot saves the first, or else a figure of the draws.
+    draws: Draws | None = None
     facts: Sequence[tuple[str, str]] = ()
     sections: Sequence[Section] = ()
     problems: Sequence[str] = ()  # Any of these means that the run did not converge.

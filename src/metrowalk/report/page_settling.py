@@ -14,10 +14,10 @@ LARGE_CHAIN_FRAMES = 25  # There each frame takes work.
 
 
 def settling(chain: FiniteChain, start: Any, burn_in: int | None) -> Settling:
-    """Frames until well past the burn-in: every step at first, then at growing intervals."""
+    """Frames until well past the burn-in: every step at first, then at growing intervals, and its end."""
     size, last = len(chain.target), max(EVERY_STEP_UNTIL, 3 * (burn_in or 0) // 2)
     every, later = (EVERY_STEP_UNTIL, LATER_FRAMES) if size <= MOST_BARS else (1, LARGE_CHAIN_FRAMES)
-    steps = np.union1d(np.arange(every), np.geomspace(every, last, later).round()).astype(int).tolist()
+    steps = sorted({*range(every), *map(round, np.geomspace(every, last, later)), burn_in or 0})
     firsts = range(0, size, -(-size // MOST_BARS))
     lasts = [min(first + firsts.step, size) - 1 for first in firsts]
 
@@ -33,4 +33,5 @@ def settling(chain: FiniteChain, start: Any, burn_in: int | None) -> Settling:
         times=[step + 1 for step in steps],
         distributions=[binned(chain.distribution(step, start)) for step in steps],
         distances=chain.distance(steps, start).tolist(),
+        burn_in=None if burn_in is None else steps.index(burn_in),
     )

@@ -8,6 +8,7 @@ from scipy.special import xlog1py, xlogy
 from metrowalk.binomial.curve import Curve, Interval
 from metrowalk.binomial.result import Estimate, Proportion
 from metrowalk.report.names import figure_names, text_width
+from metrowalk.report.page_content import MOST_CURVES
 from metrowalk.report.style import BLUE, GREY, INK, ORANGE, PALETTE, SKY, figure_style, new_figure
 from metrowalk.report.ticks import plain_ticks
 
@@ -23,7 +24,7 @@ POLE = 3  # A density may be infinite at an end. The axis stops at this many tim
 def plot_proportion(result: Proportion, prob: float = 0.95, rope: Interval | None = None) -> Figure:
     estimates = result.estimates(prob, rope)
     with figure_style():
-        if len(estimates) <= len(PALETTE):
+        if len(estimates) <= MOST_CURVES:
             figure = _densities(result, estimates, prob)
         else:
             figure = _intervals(estimates, prob)
@@ -91,7 +92,9 @@ def _densities(result: Proportion, estimates: list[Estimate], prob: float) -> Fi
         cells = estimates[0].formatted()
         middle.set_title(f"Likelihood of {cells['successes']} in {cells['trials']}")
         if len(estimates[0].hdi) <= 2:
-            bottom.set_title(f"Posterior: mean {cells['mean']}, {100 * prob:g}% HDI {cells['hdi']}")
+            bottom.set_title(
+                f"Posterior: mean {cells['mean']}, {100 * prob:g}% HDI {cells['hdi']}", wrap=True
+            )
     else:
         names = figure_names([each.label for each in estimates], LABEL_INCHES, LABEL_SIZE)
         texts = [f"{name}: {e.successes:,} of {e.trials:,}" for name, e in zip(names, estimates, strict=True)]
@@ -103,6 +106,7 @@ def _densities(result: Proportion, estimates: list[Estimate], prob: float) -> Fi
         for piece in estimate.hdi:
             bottom.plot(piece, [-step * (i + 1)] * 2, color=colour, lw=3.5, solid_capstyle="butt")
     bottom.set_ylim(-step * (len(estimates) + 1), 1.1 * max(heights))
+    bottom.set_yticks([tick for tick in bottom.get_yticks() if 0 <= tick <= 1.1 * max(heights)])
     return figure
 
 

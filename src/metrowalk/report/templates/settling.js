@@ -16,8 +16,16 @@ function show() {
   const time = settling.times[frame].toLocaleString("en");
   document.getElementById("time-shown").textContent = time;
   document.getElementById("distance").textContent = settling.distances[frame].toPrecision(3);
+  if (settling.burn_in !== null) {
+    const stage = frame < settling.burn_in ? "during" : frame === settling.burn_in ? "at the end of" : "after";
+    document.getElementById("stage").textContent = `(${stage} the burn-in)`;
+  }
   slider.setAttribute("aria-valuetext", `t = ${time}`);
 }
 
 slider.addEventListener("input", show);
+document.getElementById("burn-in")?.addEventListener("click", () => {
+  slider.value = settling.burn_in;
+  show();
+});
 show();
