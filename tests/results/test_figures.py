@@ -60,6 +60,7 @@ def test_a_small_far_mode_is_shown(make_result, far):
 def test_failed_runs_can_be_drawn(make_result, kind, draws):
     z = NORMAL[:, :draws, 0]
     arrays = {"stuck": 0 * z, "k": (1e6 * z).astype(int), "wild": np.where(z > 1, np.inf, 1e200 * z)}
+    arrays["far"] = 10**18 + (z > 0)
     figure = rendered(make_result(arrays, problems=["It failed."]).plot(kind))
     assert figure.texts[0].get_text().startswith("Not converged.")
 

@@ -80,6 +80,7 @@ def gallery(draws: Draws) -> Gallery:
 
 def _mixing(scalar: Scalar) -> float:
     """Least for the scalar that most needs a look."""
+    scalar = Scalar(scalar.column)  # Or each of thousands would keep a copy of its draws.
     if scalar.excuse:
         return float("inf") if scalar.is_constant else 0.0
     return scalar.effective_size if scalar.effective_size > 0 else 0.0

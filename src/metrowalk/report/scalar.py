@@ -17,7 +17,7 @@ LEAST_MODE = 0.003  # A far bin with this share of the draws is a mode to be sho
 # Matplotlib's own arithmetic fails on axes beyond these.
 LARGEST = 1e300
 SMALLEST = 1e-280
-LARGEST_COUNT = 2**31  # Larger floats may be whole only because they are rounded.
+LARGEST_COUNT = 2**48  # Near 2**53 every float is whole, and none lies between two integers.
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,8 @@ class Scalar:
 
     @cached_property
     def finite(self) -> np.ndarray:
-        return self.values[~np.isnan(self.values)]
+        is_lost = np.isnan(self.values)
+        return self.values[~is_lost] if is_lost.any() else self.values.ravel()
 
     def on_line(self, values: np.ndarray) -> np.ndarray:
         """Any values of this scalar, as floats to be drawn beside its draws."""
@@ -53,8 +54,6 @@ class Scalar:
 
     @cached_property
     def is_discrete(self) -> bool:
-        if self.column.values.dtype.kind != "f":
-            return True
         return bool(np.all((self.finite == np.rint(self.finite)) & (np.abs(self.finite) < LARGEST_COUNT)))
 
     @cached_property
