@@ -1,29 +1,14 @@
+from dataclasses import fields
+
 import numpy as np
 import pytest
 
-from metrowalk.results.result import Result
-
-
-@pytest.fixture
-def make_result():
-    def make(draws, **fields):
-        layout = next(iter(draws.values())).shape[:2]
-        usual = {
-            "log_density": -np.arange(np.prod(layout), dtype=float).reshape(layout),
-            "evaluations": 1234,
-            "acceptance_rate": 0.5,
-            "problems": [],
-            "evidence": (-1.5, 0.01),
-            "settings": {"ess": 2000, "draws": None, "vectorized": False},
-        }
-        return Result(draws=draws, **usual | fields)
-
-    return make
+import metrowalk as mw
 
 
 @pytest.fixture
 def full_result(make_result):
-    """A result that uses every field. version_1.nc holds it."""
+    """A result that uses every field of format version 1. version_1.nc holds it."""
     ramp = np.arange(2 * 6 * 4).reshape(2, 6, 4) / 8
     return make_result(
         {
@@ -40,3 +25,25 @@ def full_result(make_result):
         notes=["A remark."],
         burn_in=7,
     )
+
+
+@pytest.fixture
+def assert_same():
+    def assert_same(found, expected):
+        assert type(found) is type(expected)
+        for field in fields(expected):
+            np.testing.assert_equal(getattr(found, field.name), getattr(expected, field.name), field.name)
+        assert [(n, v.dtype, v.shape) for n, v in found.quantities.items()] == [
+            (n, v.dtype, v.shape) for n, v in expected.quantities.items()
+        ]
+
+    return assert_same
+
+
+@pytest.fixture
+def assert_round_trip(assert_same, tmp_path):
+    def assert_round_trip(result):
+        result.save(tmp_path / "run.nc")
+        assert_same(mw.load(tmp_path / "run.nc"), result)
+
+    return assert_round_trip
