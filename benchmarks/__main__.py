@@ -11,6 +11,7 @@ def main() -> int:
     parser.add_argument(
         "--peers", metavar="FILE.json", help="keep the peers' call counts here, and reuse them"
     )
+    parser.add_argument("--data", metavar="FOLDER", help="the tables that many_parameters reads")
     options = parser.parse_args()
     stored = ["--peers", options.peers] if options.peers else []
     commands = [
@@ -18,7 +19,9 @@ def main() -> int:
         ["accuracy", options.posteriordb],
         ["calls", options.posteriordb, *stored],
         ["seconds", options.posteriordb, *stored],
-        ["calibration"],
+        ["calibration", "--shifted", "--rotated", "--limit", "120"],
+        ["generated"],
+        ["many_parameters", *([options.data] if options.data else [])],
         ["hard_peers", *stored],
         ["results"],
         ["parallel"],

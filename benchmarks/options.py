@@ -19,5 +19,10 @@ def parser_for(description: str, names: Sequence[str], seeds: int) -> argparse.A
     return parser
 
 
+def add_limit(parser: argparse.ArgumentParser, default: float | None) -> None:
+    text = f"CPU seconds after which a run is unfinished ({default or 'no limit'})"
+    parser.add_argument("--limit", type=float, default=default, metavar="SECONDS", help=text)
+
+
 def seeds_of(options: argparse.Namespace) -> range:
     return range(options.first_seed, options.first_seed + options.seeds)

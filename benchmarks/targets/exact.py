@@ -30,6 +30,8 @@ class Target:
     answers: list[Answer]
     log_evidence: float | None = None
     options: dict[str, Any] = field(default_factory=dict)  # Further arguments of `mw.sample`.
+    view: Callable[[Any], Any] = lambda draws: draws  # From a run's draws to those that the answers read.
+    rotatable: bool = True  # False where 64-bit floats cannot hold the target along other axes.
 
 
 def of(name: str, *index: int) -> Quantity:

@@ -1,5 +1,7 @@
 """Normal targets on awkward scales, given as emcee's users give them: a vector and a start."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import stats
 
@@ -23,7 +25,7 @@ def _normal(mean: list | np.ndarray, factor: np.ndarray, start: float = 0.0, off
 
 
 def tiny_and_huge() -> Target:
-    return _normal([0, 0], np.diag([1e-12, 1e12]))
+    return replace(_normal([0, 0], np.diag([1e-12, 1e12])), rotatable=False)
 
 
 def far_mean() -> Target:
