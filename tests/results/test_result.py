@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from astropy import units
 
 import metrowalk as mw
 
@@ -181,3 +182,27 @@ def test_a_label_cannot_reorder_its_row(make_result, control):
     for shown in (repr(result), result._repr_html_()):
         assert control not in shown
         assert all(label in shown for label in (ascii(labels[0])[1:-1], *labels[1:]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda v: v * units.km / units.m,
+        lambda v: float(v) * units.km / units.m,
+        lambda v: [float(v) * units.km / units.m],
+    ],
+    ids=["in batches", "one by one", "in a list"],
+)
+def test_the_scale_of_a_unit_is_kept(make_result, function):
+    v = np.arange(12.0).reshape(2, 6)
+    result = make_result({"v": v}).derive(z=function).predict(y=function)
+    for name in "zy":
+        np.testing.assert_allclose(result[name].reshape(v.shape), 1000 * v)
+
+
+def test_a_quantity_with_a_dimension_is_an_error(make_result):
+    result = make_result({"v": np.arange(12.0).reshape(2, 6)})
+    with pytest.raises(TypeError, match="far has the unit km"):
+        result.derive(far=lambda v: v * units.km)
+    with pytest.raises(TypeError, match="'y' has the unit km"):
+        result.observe(y=[1, 2] * units.km)

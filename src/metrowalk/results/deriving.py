@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from metrowalk.parameters.units import without_unit
 from metrowalk.results.digits import printable
 
 PROBES = 32  # Evenly spaced draws at which a whole-array answer is compared with the function of one draw.
@@ -68,6 +69,7 @@ def predict_quantity(
 
 def observations(name: str, data: Any) -> np.ndarray:
     """A copy of the user's data as an array, with NaN for what is masked."""
+    data = _without_units(data, f"The observed {name!r}")
     try:
         values = np.array(data, subok=np.ma.isMA(data))
     except ValueError as error:
@@ -153,6 +155,7 @@ def _in_batches(
 
 def _numbers(name: str, returned: Any) -> np.ndarray:
     function = f"The function for {printable(name)}"
+    returned = _without_units(returned, f"The value of {printable(name)}")
     try:
         values = np.asarray(returned)
     except ValueError as error:
@@ -160,3 +163,9 @@ def _numbers(name: str, returned: Any) -> np.ndarray:
     if values.dtype.kind not in "biuf":
         raise TypeError(f"{function} must return real numbers, not {values.flat[0]!r}.")
     return values.astype(np.float64, copy=False) if values.dtype.kind == "f" else values
+
+
+def _without_units(value: Any, what: str) -> Any:
+    if isinstance(value, list | tuple):
+        return [item if isinstance(item, float) else _without_units(item, what) for item in value]
+    return without_unit(value, what)
