@@ -67,7 +67,7 @@ def many_groups(sizes):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.proportion", description=__doc__)
-    parser.add_argument("--groups", type=int, nargs="*", default=[20, 200])
+    parser.add_argument("--groups", type=int, nargs="*", default=[20, 200, 5000])
     parser.add_argument("--no-pymc", action="store_true")
     options = parser.parse_args()
     one_coin(not options.no_pymc)

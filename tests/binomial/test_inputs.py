@@ -95,7 +95,7 @@ def test_a_bad_prior_is_named(prior, error, message):
         ([[1]], [[2]], ValueError, "shape"),
         ({"a": 1}, {"b": 2}, ValueError, "'a' is in only one"),
         (pd.Series([1, 2], ["a", "a"]), 5, ValueError, "'a' twice"),
-        (np.zeros(20_000), 5, ValueError, "limit"),
+        (np.zeros(25_000), 5, ValueError, "limit"),
     ],
 )
 def test_bad_counts_are_named(successes, trials, error, message):

@@ -1,14 +1,15 @@
 """A run that is stopped hands back a proportion with what it had drawn."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import metrowalk as mw
+from metrowalk.binomial import tabulated
 from metrowalk.binomial.result import Proportion
 from metrowalk.cli.main import main
-from metrowalk.sampling.run import Run
 
 COUNTS = {"a": 2, "b": 5, "c": 8}
 
@@ -18,15 +19,23 @@ def interrupt(monkeypatch):
     """Press Ctrl-C once this many runs have ended, and the next has its draws."""
 
     def arrange(after):
-        finish, runs = Run.finish, itertools.count()
+        diagnose, sample, runs = tabulated.diagnose, mw.sample, itertools.count()
 
-        def finish_or_stop(run):
-            verdict = finish(run)
+        def diagnose_or_stop(*args):
             if next(runs) == after:
                 raise KeyboardInterrupt
-            return verdict
+            return diagnose(*args)
 
-        monkeypatch.setattr(Run, "finish", finish_or_stop)
+        def sample_or_stop(*args, **options):
+            result = sample(*args, **options)
+            if next(runs) == after:
+                error = KeyboardInterrupt()
+                error.result = replace(result, problems=["It was stopped."])
+                raise error
+            return result
+
+        monkeypatch.setattr(tabulated, "diagnose", diagnose_or_stop)
+        monkeypatch.setattr(mw, "sample", sample_or_stop)
 
     return arrange
 
@@ -61,10 +70,10 @@ def test_groups_keep_those_that_are_done(interrupt, after, kept):
 
 
 def test_a_stop_before_any_draw_can_be_shown(monkeypatch):
-    def stop(run):
+    def stop(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Run, "finish", stop)
+    monkeypatch.setattr(tabulated, "_propose", stop)
     assert "NOT CONVERGED" in repr(stopped(COUNTS, 10))
 
 

@@ -18,7 +18,7 @@ UNFINISHED = "The evidence needs every group, and the run was stopped before its
 
 @dataclass(frozen=True)
 class Group:
-    """What is kept of one group. Its grid and its log densities would take more memory than its draws."""
+    """What is kept of one group beside its draws, which go straight into the array that all groups share."""
 
     run: Result
     curve: Curve
@@ -28,14 +28,19 @@ class Group:
 
     @classmethod
     def of(cls, posterior: Posterior, run: Result) -> Self:
-        grid, run = posterior.grid, replace(run, log_density=np.empty(0))
+        grid, run = posterior.grid, replace(run, draws={}, log_density=np.empty(0))
         return cls(run, posterior.curve(), posterior.mode(), grid.log_integral, grid.error)
 
 
 def gather(
-    counts: Counts, prior: Prior, groups: list[Group], log_density: np.ndarray, draws: int | None
+    counts: Counts,
+    prior: Prior,
+    groups: list[Group],
+    theta: np.ndarray,
+    log_density: np.ndarray,
+    draws: int | None,
 ) -> Proportion:
-    """`groups` are the first of `counts`, or all. `log_density` is summed over them."""
+    """`groups` are the first of `counts`, or all, with a row of `theta` each. `log_density` is their sum."""
     runs, done = [group.run for group in groups], len(groups)
     is_proper = prior.grid.is_closed
     log_mass = prior.grid.log_integral if is_proper else 0.0
@@ -43,10 +48,9 @@ def gather(
     log_evidences = np.array([group.log_integral for group in groups]) - (log_mass if is_proper else np.nan)
     evidence = float(log_evidences.sum()), float(sum(group.error + prior.grid.error for group in groups))
     labels = None if counts.labels is None else counts.labels[:done]
-    theta = np.array([run["theta"] for run in runs])
     prefixes = [""] if labels is None else [f"Group {label!r}: " for label in labels]
     return Proportion(
-        draws={"theta": theta[0] if labels is None else np.moveaxis(theta, 0, 2)},
+        draws={"theta": theta[0] if labels is None else np.moveaxis(theta[:done], 0, 2)},
         log_density=log_density,
         evaluations=sum(run.evaluations for run in runs),
         acceptance_rate=float(np.mean([run.acceptance_rate for run in runs])),

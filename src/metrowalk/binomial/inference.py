@@ -11,10 +11,11 @@ import numpy as np
 from tqdm import tqdm
 
 from metrowalk.binomial.counts import Counts, read_counts
-from metrowalk.binomial.drawing import Request, draw, draw_to_length
+from metrowalk.binomial.drawing import draw, draw_to_length
 from metrowalk.binomial.gathering import Group, gather
 from metrowalk.binomial.posterior import Posterior
 from metrowalk.binomial.prior import Prior
+from metrowalk.binomial.request import Request
 from metrowalk.binomial.result import Proportion
 from metrowalk.floats import default_float_errors
 from metrowalk.memory import require_memory
@@ -22,14 +23,11 @@ from metrowalk.parameters.kinds import whole_number
 from metrowalk.results.result import NotConverged, Result
 
 DEFAULT_ESS = 10_000  # Enough for the ends of a 95% HDI to be steady.
-MOST_DRAWS = 250_000_000  # Over all groups: 2 GB, or 12,500 groups at the default ESS.
-GROUP_CHAINS = 4
+MOST_DRAWS = 250_000_000  # Over all groups: 2 GB, or 20,000 groups at the default ESS.
 WALK_CHAINS = 32  # One step of all the chains is one call of the density, which costs no more for many.
-SHORTEST_CHAIN = 500  # R-hat of shorter chains exceeds 1.01 by chance.
-DRAWS_PER_EFFECTIVE_DRAW = 2  # Room enough for nearly every group to pass on its first run.
 # Peaks of memory, as measured.
 BYTES_PER_RUNNING_DRAW = 90  # Of the one group that is being sampled and checked.
-BYTES_PER_KEPT_DRAW = 16  # In its group's run, and again in the gathered result.
+BYTES_PER_KEPT_DRAW = 8
 BYTES_PER_CURVE = 80_000
 
 
@@ -53,7 +51,7 @@ def proportion(
         successes, trials: Two counts, or one of each for every group, as sequences, Series or mappings.
         prior: A frozen SciPy distribution, a function of θ, or a table {θ: value}. It is a density, not a
             log density, and need not be normalised. None is uniform.
-        proposal: None learns one. `RandomWalk(sd)` takes the textbook's normal steps in θ.
+        proposal: None tabulates the posterior. `RandomWalk(sd)` takes the textbook's normal steps in θ.
         start: The θ where a `proposal` starts. By default, the middle of the posterior's heaviest peak.
         ess: The effective draws that each group must reach; 10,000 unless `draws` is given.
         draws, chains, burn_in, rng, progress: As for `sample`, for each group.
@@ -100,17 +98,10 @@ def _check_start(start: float | None, proposal: Any) -> None:
         raise ValueError(f"start must lie strictly between 0 and 1, such as 0.01, not {start!r}.")
 
 
-def _group_shape(request: Request) -> tuple[int, int]:
-    """The chains, and the draws in each, that every group keeps."""
-    chains = request.chains or GROUP_CHAINS
-    wanted = DRAWS_PER_EFFECTIVE_DRAW * (request.ess or 0)
-    return chains, request.draws or max(-(-wanted // chains), SHORTEST_CHAIN)
-
-
 def _require_room(groups: int, request: Request) -> None:
-    """`groups` is 0 for a single proportion, whose run stops as soon as it has its ESS."""
-    chains, length = _group_shape(request)
-    kept = chains * length if groups or request.draws else request.ess or 0
+    """`groups` is 0 for a single proportion."""
+    chains, length = request.shape
+    kept = chains * length
     running = kept + chains * (request.burn_in or 0)
     what = f"{groups:,} groups of {kept:,} draws" if groups > 1 else f"A run of {running:,} draws"
     less = "a shorter burn-in" if running > 2 * kept else "fewer draws" if request.draws else "a smaller ess"
@@ -125,16 +116,20 @@ def _require_room(groups: int, request: Request) -> None:
 def _infer(counts: Counts, prior: Prior, request: Request, rng: np.random.Generator) -> Proportion:
     """Groups are independent, so each gets a run of its own."""
     draw_group = _drawer(counts, request, rng)
-    hidden = None if request.progress is None else not request.progress  # None shows it on a terminal.
     pairs = list(zip(counts.successes.tolist(), counts.trials.tolist(), strict=True))
     groups: list[Group] = []
-    log_density = np.zeros(())
+    theta, log_density = np.empty((len(pairs), *request.shape)), np.zeros(())
+    hidden = len(pairs) == 1 or request.hides_bar
     try:
-        for pair in tqdm(pairs, unit=" groups", delay=1, leave=False, disable=len(pairs) == 1 or hidden):
+        for pair in tqdm(pairs, unit=" groups", delay=1, leave=False, disable=hidden):
             posterior = Posterior(prior, *pair)
             run = draw_group(posterior)
+            if len(pairs) == 1:  # A single walk is as long as it needs to be.
+                theta = run["theta"][None]
+            else:
+                theta[len(groups)] = run["theta"]
             groups, log_density = [*groups, Group.of(posterior, run)], log_density + run.log_density
-        return gather(counts, prior, groups, log_density, request.draws)
+        return gather(counts, prior, groups, theta, log_density, request.draws)
     except BaseException as error:
         stopped = f"{type(error).__name__} stopped the run after {len(groups):,} of {len(pairs):,} groups."
         problems = [] if counts.labels is None else [stopped]
@@ -142,20 +137,17 @@ def _infer(counts: Counts, prior: Prior, request: Request, rng: np.random.Genera
         cut_short = vars(error).pop("result", None)
         if not groups and isinstance(cut_short, Result):
             groups, log_density = [Group.of(posterior, cut_short)], cut_short.log_density
+            theta = cut_short["theta"][None]
         if groups:
-            so_far = gather(counts, prior, groups, log_density, request.draws)
+            so_far = gather(counts, prior, groups, theta, log_density, request.draws)
             vars(error)["result"] = replace(so_far, problems=problems + so_far.problems)
         raise
 
 
 def _drawer(counts: Counts, request: Request, rng: np.random.Generator) -> Callable[[Posterior], Result]:
     if counts.labels is None:
-        return lambda posterior: draw(posterior, request, rng)
-    chains, length = _group_shape(request)
-    each = replace(request, chains=chains, progress=False)
-
-    def draw_group(posterior: Posterior) -> Result:
-        run = draw(posterior, each, rng) if request.draws else draw_to_length(posterior, each, length, rng)
-        return replace(run, warm_up={})
-
-    return draw_group
+        draw_one = draw if request.draws or request.proposal is not None else draw_to_length
+        return lambda posterior: draw_one(posterior, request, rng)
+    each = replace(request, chains=request.shape[0], progress=False)
+    draw_each = draw if request.draws else draw_to_length
+    return lambda posterior: replace(draw_each(posterior, each, rng), warm_up={})

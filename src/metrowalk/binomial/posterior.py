@@ -1,15 +1,15 @@
 """One group's posterior as a function, and what quadrature tells of it before any draw is made."""
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import expit
 
 from metrowalk.binomial.curve import Curve
 from metrowalk.binomial.grid import NEGLIGIBLE, Grid, resolve
-from metrowalk.binomial.prior import EDGES, Prior, log_jacobian
+from metrowalk.binomial.prior import EDGES, Prior, log_jacobian, log_likelihood
 
 LIKELIHOOD_NODES = np.linspace(-8, 8, 257)  # In SDs from the likelihood's peak.
-LEAST_PEAK_MASS = 1e-5  # A run of 10,000 effective draws would not visit a lighter peak.
-MOST_STARTS = 64
+# Independent draws stray this far from their distribution function, in units of 1/√n, once in 1e10 runs.
+WORST_DISTANCE = 3.5
 FLAT = 1e-9  # Log densities this close are equal but for rounding.
 FLAT_MASS = 0.05  # Equally high points with this much mass between them make no one mode.
 
@@ -31,37 +31,36 @@ class Posterior:
 
     def log_density(self, log_odds: np.ndarray) -> np.ndarray:
         """Prior times likelihood: a log density of θ, at these log odds."""
-        return self._with_likelihood(log_odds, self.successes, self.failures)
+        return log_likelihood(log_odds, self.successes, self.failures) + self.prior.log_density(log_odds)
 
     def log_odds_density(self, log_odds: np.ndarray) -> np.ndarray:
         """The same as a log density of the log odds, whose Jacobian is one more success and failure."""
-        return self._with_likelihood(log_odds, self.successes + 1, self.failures + 1)
+        return log_likelihood(log_odds, self.successes + 1, self.failures + 1) + self.prior.log_density(
+            log_odds
+        )
 
-    def _with_likelihood(self, log_odds: np.ndarray, successes: float, failures: float) -> np.ndarray:
-        likelihood = successes * log_expit(log_odds) + failures * log_expit(-log_odds)
-        return likelihood + self.prior.log_density(log_odds)
+    def median(self) -> float:
+        """As log odds."""
+        return float(self.grid.nodes[np.searchsorted(self.cumulative, 0.5)])
 
-    def bounds(self) -> tuple[float | None, float | None]:
-        """The log odds of a wall, where the prior drops to zero, on each side that has one."""
-        nodes, values = self.grid.nodes, self.grid.log_values
-        outside = np.flatnonzero(values > values.max() - NEGLIGIBLE)[[0, -1]] + [-1, 1]
-        lower, upper = (float(nodes[i]) if values[i] == -np.inf else None for i in outside)
-        return lower, upper
-
-    def starts(self) -> np.ndarray:
-        """The log odds of the median of each hill between two valleys, the heaviest first."""
+    def start(self) -> float:
+        """The log odds of the median of the heaviest hill between two valleys."""
         values = np.maximum(self.grid.log_values, self.grid.log_values.max() - NEGLIGIBLE)
         valleys = 1 + np.flatnonzero((values[1:-1] <= values[:-2]) & (values[1:-1] < values[2:]))
         cuts = self.cumulative[np.r_[0, valleys, -1]]
-        masses = np.diff(cuts)
-        heaviest = np.argsort(-masses, kind="stable")[:MOST_STARTS]
-        heaviest = heaviest[masses[heaviest] > min(LEAST_PEAK_MASS, masses.max() / 2)]
-        return self.grid.nodes[np.searchsorted(self.cumulative, cuts[heaviest] + masses[heaviest] / 2)]
+        hill = np.argmax(np.diff(cuts))
+        return float(self.grid.nodes[np.searchsorted(self.cumulative, cuts[hill : hill + 2].mean())])
 
-    def distance(self, log_odds: np.ndarray) -> float:
-        """The largest gap between the distribution function of these draws and the posterior's."""
+    def misplaced(self, log_odds: np.ndarray, ess: float) -> list[str]:
+        """A problem, if these draws stray from the distribution function by more than chance allows."""
         shares = np.searchsorted(np.sort(log_odds, axis=None), self.grid.nodes) / log_odds.size
-        return float(np.abs(shares - self.cumulative).max())
+        distance = np.abs(shares - self.cumulative).max()
+        if distance <= WORST_DISTANCE / np.sqrt(ess):
+            return []
+        return [
+            f"The draws of theta put {distance:.1%} of the posterior's mass in the wrong place, so the "
+            "chains missed part of it."
+        ]
 
     def mode(self) -> float:
         """The θ of the highest density, or NaN where the top is flat."""

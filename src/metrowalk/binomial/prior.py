@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit, logit
+from scipy.special import expit, logit
 
 from metrowalk.binomial.grid import resolve
 from metrowalk.binomial.prior_forms import read_prior
@@ -20,9 +20,17 @@ MOST_POLES = 100  # More infinite values than this are a stretch of them, not si
 WORST_ERROR = 1e-3
 
 
+def log_likelihood(log_odds: np.ndarray, successes: float, failures: float) -> np.ndarray:
+    """log θ^successes (1 - θ)^failures, at full precision near 0 and 1 alike."""
+    size = np.abs(log_odds)
+    with np.errstate(under="ignore"):
+        log_likelier = -np.log1p(np.exp(-size))
+        return (successes + failures) * log_likelier - size * np.where(log_odds < 0, successes, failures)
+
+
 def log_jacobian(log_odds: np.ndarray) -> np.ndarray:
     """log θ(1 - θ): what turns a log density of θ into one of its log odds."""
-    return log_expit(log_odds) + log_expit(-log_odds)
+    return log_likelihood(log_odds, 1, 1)
 
 
 class Prior:
