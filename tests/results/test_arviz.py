@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import metrowalk as mw
+from metrowalk.results.uncertainty import standard_error
 
 matplotlib.use("agg")
 
@@ -110,6 +111,21 @@ def test_loo_of_a_saved_run_is_the_exact_value_and_ranks_models(fit, opened):
         in_sample = np.log((1 / weights).mean(axis=(0, 1))).sum()
         assert in_sample - exact_loo(sd) > 4 * error  # So leaving nothing out would not pass.
     assert list(az.compare(runs).index) == ["SD 1.0", "SD 3.0"]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_loo_of_a_real_run_with_a_pointwise_by_product_is_the_exact_value(opened):
+    import arviz as az
+
+    def log_density(mu):
+        pointwise = -0.5 * ((Y - mu) ** 2 + np.log(2 * np.pi))
+        return pointwise.sum() - 0.5 * (mu / 3) ** 2, {"log_likelihood": pointwise}
+
+    result = mw.sample(log_density, {"mu": mw.Real()}, ess=8000, rng=0)
+    loo = az.loo(opened(result.observe(y=Y)))
+    weights = np.exp(-result["log_likelihood"])
+    error = standard_error((weights / weights.mean(axis=(0, 1))).sum(axis=-1))
+    assert abs((loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo) - exact_loo(1.0)) < 4 * error < 0.1
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -124,3 +124,15 @@ def test_results_are_overlaid_by_name(make_result):
 def test_bad_options_are_named(make_result, options, error, message):
     with pytest.raises(error, match=message):
         make_result({"a": Z[0], "b": Z[1]}).plot(**{"kind": "corner", **options})
+
+
+def test_turned_labels_keep_clear_of_the_next_panels(make_result):
+    u = stats.norm.cdf(Z)
+    figure = make_result({"a": 30_001 * u[0] - 0.5, "b": 0.201 * u[1] - 0.1005, "c": Z[2]}).plot("corner")
+    figure.draw_without_rendering()
+    lowest = [axes for axes in figure.axes if axes.xaxis.get_visible()]
+    places = [
+        [axes.transData.transform((x, 0))[0] / figure.dpi for x in axes.get_xticks()] for axes in lowest
+    ]
+    assert min(map(len, places)) >= 2
+    assert np.diff(np.concatenate(places)).min() > 0.25  # Inches.

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from metrowalk.results.digits import two_digits, with_error
+
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 Z = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)[np.random.default_rng(0).permutation(4000)].reshape(4, -1)
@@ -90,3 +92,14 @@ def test_large_by_products_are_printed_only_by_name(make_result):
     assert table.loc["fit[199]", "mean"] == pytest.approx(wide[..., 199].mean())
     for shown in (repr(result.summary(names=["b", "fit"])), repr(table.iloc[12:212]), table.to_string()):
         assert "fit[199]" in shown
+
+
+def test_errors_are_written_plainly_and_to_their_values_digits():
+    assert [two_digits(error) for error in (112.0, 99.7, 0.0432, 3.6e-5)] == [
+        "110",
+        "100",
+        "0.043",
+        "3.6e-05",
+    ]
+    assert with_error(2.6712, 0.0064) == "2.671 ± 0.006"
+    assert with_error(-1.4512, 0.0034) == "-1.451 ± 0.003"

@@ -5,7 +5,7 @@ from typing import Any
 
 from metrowalk.report.page_content import MOST_ROWS, Draws, Report, TextTable
 from metrowalk.results.choosing import bulky, choose, not_shown
-from metrowalk.results.digits import supported_digits
+from metrowalk.results.digits import with_error
 from metrowalk.results.result import Result
 
 FAILED = "Not converged: do not rely on these figures."
@@ -76,4 +76,4 @@ def _evidence(result: Result) -> list[tuple[str, str]]:
     if isinstance(result.evidence, str):
         return [] if result.log_prior is None else [(NO_EVIDENCE, result.evidence)]
     value, error = result.evidence
-    return [("Log evidence", f"{supported_digits(value, error)} ± {error:.2g}")]
+    return [("Log evidence", with_error(value, error))]

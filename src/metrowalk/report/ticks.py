@@ -10,6 +10,7 @@ from metrowalk.results.digits import supported_digits
 
 TICK_SIZE = 8
 DIGIT_WIDTH = 0.64 / 72  # Inches for each point of the font's size.
+INSET = 0.07  # Of an axis with turned labels, at each end. A label there would touch the next panel's.
 
 
 class _InFull(Formatter):
@@ -29,8 +30,10 @@ class _Roomy(MaxNLocator):
 
     def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
         lower, upper = sorted((vmin, vmax))
-        slack = 1e-9 * (upper - lower)
-        ticks = [tick for tick in super().tick_values(vmin, vmax) if lower - slack <= tick <= upper + slack]
+        inset = (-1e-9 if self._size else INSET) * (upper - lower)
+        first, last = lower + inset, upper - inset
+        ends = (vmin, vmax) if self._size else (first, last)
+        ticks = [tick for tick in super().tick_values(*ends) if first <= tick <= last]
         if self._size and isinstance(self.axis, XAxis):
             inches = self.axis.axes.bbox.width / self.axis.axes.figure.dpi
             needed = (1 + max(map(len, _texts(ticks)), default=0)) * self._size * DIGIT_WIDTH

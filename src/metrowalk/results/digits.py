@@ -22,6 +22,17 @@ def supported_digits(value: float, error: float) -> str:
     return f"{rounded:.{min(leading - place, MOST_DIGITS)}e}" if rounded else "0"
 
 
+def with_error(value: float, error: float) -> str:
+    """Both down to the error's first digit."""
+    return " ± ".join(supported_digits(each, error / 2.9) for each in (value, error))
+
+
+def two_digits(value: float) -> str:
+    """110, and not 1.1e+02."""
+    text = f"{value:.2g}"
+    return f"{float(text):.0f}" if 10 <= value < 1e6 else text
+
+
 def in_full(value: float) -> str:
     """A value that has no error, such as a fixed parameter's."""
     return f"{value:.{MOST_DIGITS - 1}g}"

@@ -1,6 +1,6 @@
 """A table of estimates, which holds full precision and prints only the digits that mean something."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from html import escape
 from typing import Any
 
@@ -9,9 +9,15 @@ import pandas as pd
 
 from metrowalk.results import latex
 from metrowalk.results.choosing import not_shown
-from metrowalk.results.digits import in_full, printable, supported_digits
+from metrowalk.results.digits import in_full, printable, supported_digits, two_digits
 
-FORMATS = {"mcse_mean": ".2g", "mcse_sd": ".2g", "ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}
+FORMATS: dict[str, Callable[[float], str]] = {
+    "mcse_mean": two_digits,
+    "mcse_sd": two_digits,
+    "ess_bulk": "{:.0f}".format,
+    "ess_tail": "{:.0f}".format,
+    "r_hat": "{:.3f}".format,
+}
 MEDIAN_COLUMNS = ["median", "plus", "minus"]
 
 
@@ -35,7 +41,7 @@ class Summary(pd.DataFrame):
             if not isinstance(value, float):
                 return printable(value)
             if column in FORMATS:
-                return "-" if np.isnan(value) else format(value, FORMATS[column])
+                return "-" if np.isnan(value) else FORMATS[column](value)
             if row in constants:
                 return in_full(value)
             return supported_digits(value, errors.get(row, {}).get(column, np.nan))
