@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from metrowalk.binomial import proportion
     from metrowalk.finite.chain import FiniteChain
-    from metrowalk.parameters import Circular, Integer, Ordered, Real, Simplex
+    from metrowalk.parameters import Circular, Fixed, Integer, Ordered, Real, Simplex
     from metrowalk.results.files import load
     from metrowalk.results.result import NotConverged, Result
     from metrowalk.sampling.random_walk import RandomWalk
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Circular",
     "FiniteChain",
+    "Fixed",
     "Integer",
     "NotConverged",
     "Ordered",
@@ -33,7 +34,7 @@ __all__ = [
 _HOMES = {
     "binomial": ["proportion"],
     "finite.chain": ["FiniteChain"],
-    "parameters": ["Circular", "Integer", "Ordered", "Real", "Simplex"],
+    "parameters": ["Circular", "Fixed", "Integer", "Ordered", "Real", "Simplex"],
     "results.files": ["load"],
     "results.result": ["NotConverged", "Result"],
     "sampling.random_walk": ["RandomWalk"],

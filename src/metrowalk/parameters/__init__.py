@@ -1,5 +1,5 @@
 """Names, shapes and bounds on one side; one unconstrained vector on the other."""
 
-from metrowalk.parameters.kinds import Circular, Integer, Ordered, Real, Simplex
+from metrowalk.parameters.kinds import Circular, Fixed, Integer, Ordered, Real, Simplex
 
-__all__ = ["Circular", "Integer", "Ordered", "Real", "Simplex"]
+__all__ = ["Circular", "Fixed", "Integer", "Ordered", "Real", "Simplex"]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from metrowalk.compiling import compiled
+from metrowalk.parameters.priors.table import log_prior
 
 # How one entry of x comes from u.
 PLAIN = 0  # x = u
@@ -21,8 +22,8 @@ ENTRY = np.dtype([("kind", np.int64), ("lower", float), ("upper", float), ("cut"
 
 
 @compiled(_nrt=False, forceinline=True)
-def constrain(entries: np.ndarray, u: np.ndarray, x: np.ndarray) -> float:
-    """Fill `x`. Return log |dx/du|, or -inf if x is not strictly inside its bounds."""
+def constrain(entries: np.ndarray, priors: np.ndarray, u: np.ndarray, x: np.ndarray) -> float:
+    """Fill `x`. Return log |dx/du| plus the log prior, or -inf if x is not strictly inside its bounds."""
     log_jacobian, left, i = 0.0, 1.0, 0
     for j in range(len(entries)):
         kind, lower, upper = entries[j]["kind"], entries[j]["lower"], entries[j]["upper"]
@@ -66,13 +67,15 @@ def constrain(entries: np.ndarray, u: np.ndarray, x: np.ndarray) -> float:
         if not lower < value < upper:
             return -np.inf
         x[j] = value
-    return log_jacobian
+    return log_jacobian + log_prior(priors, x) if priors[0] else log_jacobian
 
 
 @compiled(_nrt=False)
-def constrain_rows(entries: np.ndarray, u: np.ndarray, x: np.ndarray, log_jacobian: np.ndarray) -> None:
+def constrain_rows(
+    entries: np.ndarray, priors: np.ndarray, u: np.ndarray, x: np.ndarray, log_jacobian: np.ndarray
+) -> None:
     for row in range(len(u)):
-        log_jacobian[row] = constrain(entries, u[row], x[row])
+        log_jacobian[row] = constrain(entries, priors, u[row], x[row])
 
 
 @np.errstate(all="ignore")

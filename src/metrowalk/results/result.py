@@ -86,9 +86,10 @@ class Result:
     def columns(self, quantities: dict[str, np.ndarray] | None = None) -> list[Column]:
         """Every scalar of every quantity, named as in the summary."""
         return [
-            Column(self._column_name(name, index), values[:, :, *index], self.periods.get(name))
+            Column(label, values[:, :, *index], self.periods.get(label, self.periods.get(name)))
             for name, values in (self.quantities if quantities is None else quantities).items()
             for index in np.ndindex(values.shape[2:])
+            for label in [self._column_name(name, index)]
         ]
 
     def _column_name(self, name: str, index: tuple[int, ...]) -> str:

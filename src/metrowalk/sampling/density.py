@@ -8,13 +8,14 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import repeat
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from metrowalk.parameters.slot import Slot
+from metrowalk.parameters.slot import TRANSFORMED, Slot, transformed
 from metrowalk.parameters.units import without_unit
 
 VECTORIZED_ROWS = 4096  # The most in one call: a density may hold a (rows, data) array for each.
@@ -93,6 +94,9 @@ class Density:
     slots: tuple[Slot, ...]
     by_keyword: bool
     vectorized: bool
+    fixed: dict[str, Any] = field(default_factory=dict)  # Further keyword arguments.
+    transform: Callable[[np.ndarray], Any] | None = None  # From a row to the vector that the function gets,
+    transformed_size: int = 0  # which has this length.
     few_shapes: bool = False  # JAX compiles anew for each size of batch, so it gets powers of 2 alone.
 
     def attempt(self, x: np.ndarray, strict: bool = False, seconds: float = PART_SECONDS) -> Part:
@@ -104,21 +108,44 @@ class Density:
             return self._each_row(x, strict, seconds)
 
     def describe(self, x: np.ndarray) -> str:
+        if self.transform is not None:
+            with suppress(Exception):  # The transform may be what failed.
+                row = x[None] if self.vectorized else x
+                return f"x={np.ravel(self.transform(row.copy())).tolist()}"
+            return f"the point {x.tolist()} of the unit cube"
         return ", ".join(f"{slot.name}={slot.take(x).tolist()}" for slot in self.slots)
 
     def _columns(self, x: np.ndarray) -> list[np.ndarray]:
         return [slot.take(x).copy() for slot in self.slots]  # The density may change or keep what it gets.
 
-    def _calls(self, columns: Sequence[Any]) -> Iterator[Any]:
-        """What the function returns for each row. It is lazy, and goes on after an exception."""
+    def _transformed(self, x: np.ndarray, kept: np.ndarray) -> np.ndarray:
+        assert self.transform is not None
+        kept[...] = vector = transformed(self.transform, x, kept.shape)
+        return vector
+
+    def _with_vectors(self, values: Values, vectors: np.ndarray) -> Values:
+        if self.transform is None:
+            return values
+        return Values(values.log_density, {TRANSFORMED: vectors[: len(values)], **values.by_products})
+
+    def _calls(self, columns: Sequence[Any], vectors: Any) -> Iterator[Any]:
+        """What the function returns for each row. It is lazy, and goes on after an exception.
+
+        `vectors` is filled with what the transform makes of each row.
+        """
+        if self.transform is not None:
+            columns = [map(self._transformed, columns[0], vectors)]
         if not self.by_keyword:
             return map(self.function, columns[0], *map(repeat, self.args))
         function, args, names = self.function, self.args, [slot.name for slot in self.slots]
+        if self.fixed:
+            function = partial(function, **self.fixed)
         return map(lambda *row: function(*args, **dict(zip(names, row, strict=True))), *columns)
 
     def _each_row(self, x: np.ndarray, strict: bool, seconds: float) -> Part:
         columns = [c.tolist() if c.ndim == 1 and c.dtype.kind == "i" else c for c in self._columns(x)]
-        call = self._calls(columns).__next__
+        vectors = np.full((len(x), self.transformed_size), np.nan)
+        call = self._calls(columns, vectors).__next__
         numbers: list[float] = []
         others, raised = {}, None
         began = perf_counter()
@@ -140,14 +167,16 @@ class Density:
         values = Values(np.array(numbers))
         if numbers and any(other.by_products for other in others.values()):
             values = Values.join([others.get(row) or values[row : row + 1] for row in range(len(values))])
+        values = self._with_vectors(values, vectors)
         return Part(values, len(numbers) + (raised is not None), perf_counter() - began, raised)
 
     def _all_rows(self, x: np.ndarray, strict: bool) -> Part:
         """One call. If its arithmetic raises, the halves are tried, down to the rows at fault."""
         began = perf_counter()
         try:
-            returned = next(self._calls([[column] for column in self._columns(x)]))
-            values = _read(returned, len(x))
+            vectors = np.empty((len(x), self.transformed_size))
+            returned = next(self._calls([[column] for column in self._columns(x)], [vectors]))
+            values = self._with_vectors(_read(returned, len(x)), vectors)
             first = returned[0] if isinstance(returned, tuple) else returned
             self.few_shapes |= hasattr(first, "block_until_ready")
             return Part(values, len(x), perf_counter() - began)

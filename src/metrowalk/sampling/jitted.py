@@ -93,12 +93,25 @@ def _unpacking(slot: Slot) -> str:
 
 @lru_cache(maxsize=32)
 def _adapter(
-    function: Any, args_type: Any, slots: tuple[Slot, ...], by_keyword: bool, by_products: tuple[Slot, ...]
+    function: Any,
+    args_type: Any,
+    slots: tuple[Slot, ...],
+    by_keyword: bool,
+    by_products: tuple[Slot, ...],
+    fixed: tuple[str, ...],
+    transform: Any,
 ) -> Any:
-    """Compile the adapter. Any exception becomes NaN in it."""
-    args = [f"args[{n}]" for n in range(len(args_type) - 1)]
+    """Compile the adapter. Any exception becomes NaN in it. The `fixed` values are the last of the args."""
+    keywords = [""] * (len(args_type) - 1 - len(fixed)) + [f"{name}=" for name in fixed]
+    args = [f"{keyword}args[{n}]" for n, keyword in enumerate(keywords)]
+    transforming = []
+    if transform is not None:
+        kept, by_products = f"out[:{by_products[0].end}]", by_products[1:]
+        transforming = [f"        {kept} = np.asarray(transform(x))", f"        vector = {kept}.copy()"]
     if by_keyword:  # The first call, from Python, has shown that these are the function's own argument names.
         arguments = args + [f"{slot.name}={_unpacking(slot)}" for slot in slots]
+    elif transform is not None:
+        arguments = ["vector", *args]
     else:
         arguments = ["x" if _unpacking(slots[0]).endswith("]") else _unpacking(slots[0]), *args]
     number, returns = "returned", function.nopython_signatures[-1].return_type
@@ -112,6 +125,7 @@ def _adapter(
         "def adapter(x, out, pointer):",
         "    args = box_at(pointer, box_type).args" if args else "    args = 0",
         "    try:",
+        *transforming,
         f"        returned = {'by_name(x, args)' if by_keyword else call}",
         f"        value = np.float64({number})",
         "        if not value > -np.inf: return value",
@@ -123,7 +137,7 @@ def _adapter(
         "        value = np.nan",
         "    return value",
     ]
-    names = {"np": np, "njit": numba.njit, "function": function, "box_at": _box_at}
+    names = {"np": np, "njit": numba.njit, "function": function, "transform": transform, "box_at": _box_at}
     names["box_type"] = _Box([("args", args_type)])
     exec("\n".join(lines), names)
     adapter: Any = numba.cfunc(_ADAPTER)(names["adapter"])  # It would swallow exceptions, but none gets out.
@@ -153,7 +167,7 @@ class Jitted:
         args = tuple(numba.typed.List(arg) if isinstance(arg, list) else arg for arg in density.args)
         self._density, self._watch = replace(density, args=args), ScratchWatch(density.args)
         self._by_products: tuple[Slot, ...] | None = None
-        self._box = (*args, 0)  # Never empty.
+        self._box = (*args, *density.fixed.values(), 0)  # Never empty.
         self._cost = np.inf  # Seconds a row. The compiled loop cannot look at the clock.
         self._loops: dict[Callable[..., Any], Any] = {}
 
@@ -162,7 +176,15 @@ class Jitted:
             density, box_type = self._density, numba.typeof(self._box)
             self._loops[function] = (
                 _loop(function, *map(numba.typeof, arguments)),
-                _adapter(density.function, box_type, density.slots, density.by_keyword, self._by_products),
+                _adapter(
+                    density.function,
+                    box_type,
+                    density.slots,
+                    density.by_keyword,
+                    self._by_products,
+                    tuple(density.fixed),
+                    density.transform,
+                ),
                 _packer(box_type),
             )
         loop, adapter, pack = self._loops[function]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from metrowalk.parameters.layout import Layout
-from metrowalk.parameters.transform import CIRCLE
+from metrowalk.parameters.slot import TRANSFORMED, Slot
 from metrowalk.results.rows import Rows
 from metrowalk.sampling.evidence import log_evidence
 from metrowalk.sampling.run import WARM_UP_KEPT, kept_draws
@@ -23,7 +23,11 @@ def outcome(
     notes: Sequence[str] = (),
 ) -> Rows:
     """`state` is None while the search is still going on."""
-    draws = dropped = np.empty((settings.chains or 1, 0, 1 + len(layout.entries)))
+    view = layout.view
+    transformed = (Slot(TRANSFORMED, (len(view.labels),), 0),) if view else ()
+    draws = dropped = np.empty(
+        (settings.chains or 1, 0, 1 + len(layout.entries) + sum(s.end for s in transformed))
+    )
     burn_in, acceptance_rate = 0, np.nan
     evidence: tuple[float, float] | str = "The evidence needs a run that converged."
     if state is not None:
@@ -51,18 +55,16 @@ def outcome(
             *notes,
             f"The density's values at one point differ by about {tally.noise:.1g}, too little to matter.",
         ]
-    first_entries = {slot.name: layout.entries[slot.begin] for slot in layout.slots}
     facts = {
         "evaluations": int(tally.calls),
         "acceptance_rate": float(acceptance_rate),
         "problems": list(problems),
         "notes": list(notes),
-        "periods": {
-            n: (float(e["lower"]), float(e["upper"])) for n, e in first_entries.items() if e["kind"] == CIRCLE
-        },
-        "labels": {"x": list(layout.labels)} if layout.has_names else {},
+        "periods": (view or layout).periods,
+        "labels": {"x": list((view or layout).labels)} if layout.has_names else {},
         "burn_in": int(burn_in),
         "evidence": evidence,
         "settings": settings.record(),
+        "priors": layout.stored_priors,
     }
-    return Rows(draws, dropped, layout.slots, state.by_products if state else (), facts)
+    return Rows(draws, dropped, layout.slots, state.by_products if state else transformed, facts)

@@ -19,8 +19,9 @@ from metrowalk.cli.summaries import describe_draws
 from metrowalk.report.page_content import Report
 
 MODULE_NAME = "metrowalk_model"
+FUNCTIONS = ("log_density", "log_likelihood")  # The first that the model defines is sampled.
 OPTIONS = ("args", "starts", "vectorized", "proposal")
-VECTOR_OPTIONS = ("bounds", "names")
+VECTOR_OPTIONS = ("bounds", "names", "prior_transform", "periodic")
 
 
 def run(arguments: Namespace) -> Report:
@@ -32,10 +33,9 @@ def run(arguments: Namespace) -> Report:
         names = OPTIONS if isinstance(model["params"], Mapping) else OPTIONS + VECTOR_OPTIONS
         from_model = {name: model[name] for name in names if name in model}
         options = given_options(arguments, "workers", "checkpoint", "max_evaluations") | from_model
-        result = run_and_save(
-            lambda: mw.sample(model["log_density"], model["params"], **options), arguments.out
-        )
-    facts = [("From the model", ", ".join(["log_density", "params", *from_model]))] if from_model else []
+        function = next(name for name in FUNCTIONS if name in model)
+        result = run_and_save(lambda: mw.sample(model[function], model["params"], **options), arguments.out)
+    facts = [("From the model", ", ".join([function, "params", *from_model]))] if from_model else []
     return describe_draws(result, f"Draws from {path.name}", arguments.prob, facts)
 
 
@@ -45,10 +45,12 @@ def _load(path: Path, source: bytes) -> dict[str, Any]:
     sys.path.insert(0, str(path.resolve().parent))  # As `python MODEL.py` does, for the files beside it.
     cloudpickle.register_pickle_by_value(module)  # Workers could not import it by this name.
     exec(compile(source, module.__file__, "exec"), vars(module))
-    if missing := [name for name in ("log_density", "params") if name not in vars(module)]:
+    needed = [FUNCTIONS, ("params",)]
+    if missing := [names[0] for names in needed if not any(name in vars(module) for name in names)]:
         raise ValueError(
             f"{path} does not define {' or '.join(missing)}. It needs a function, log_density(theta), and "
-            'its parameters, params = {"theta": metrowalk.Real(0, 1)}.'
+            'its parameters, params = {"theta": metrowalk.Real(0, 1)}. With priors in params, the function '
+            "may be called log_likelihood."
         )
     return vars(module)
 

@@ -33,10 +33,18 @@ def identity(layout: Layout, settings: Settings, given: UserStarts) -> dict[str,
     return {
         "parameters": list(layout.labels),
         "kinds or bounds of parameters": _digest(*(layout.entries[f] for f in ("kind", "lower", "upper"))),
+        # Each is None where there are none, as an earlier release left it.
+        "priors": _digest(np.nan_to_num(layout.prior.landmarks)) if layout.prior.blocks else None,
+        "fixed values": {name: _digest(value) for name, value in _fixed_values(layout).items()} or None,
         "start": _digest(layout.start),
         "starts": _digest(given) if isinstance(given, np.ndarray) else given is not None,
         **fixed,
     }
+
+
+def _fixed_values(layout: Layout) -> dict[str, Any]:
+    view = layout.view
+    return layout.fixed if view is None or view.fixed is None else {"x": np.nan_to_num(view.fixed)}
 
 
 def _digest(*arrays: np.ndarray) -> str:
