@@ -17,6 +17,7 @@ import numpy as np
 
 from metrowalk.compiling import compiled
 from metrowalk.parameters.kinds import LARGEST_INTEGER
+from metrowalk.parameters.priors.table import NO_PRIORS
 from metrowalk.parameters.transform import CIRCLE, INTEGER, constrain
 from metrowalk.sampling.mixture import TAIL_DF, Mixture, evaluate, from_normal, to_normal
 
@@ -54,6 +55,7 @@ class Proposal(NamedTuple):
     turns: np.ndarray  # A coordinate move picks one of these coordinates.
     entries: np.ndarray  # The layout: how x comes from u.
     coordinates: np.ndarray
+    priors: np.ndarray = NO_PRIORS
 
 
 class Noise(NamedTuple):
@@ -95,7 +97,7 @@ def propose(
         candidate[LOG_Q] = _step_within_q(
             proposal.q, SIZES[move], u, new, normal, uniform, chi_square, scratch
         )
-    candidate[LOG_JACOBIAN] = constrain(proposal.entries, new, candidate[X:])
+    candidate[LOG_JACOBIAN] = constrain(proposal.entries, proposal.priors, new, candidate[X:])
     if move <= COORDINATE and _is_beyond(proposal.fence, new):
         candidate[LOG_Q] = -np.inf
         if move < COORDINATE:

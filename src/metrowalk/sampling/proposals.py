@@ -28,6 +28,7 @@ def users_proposal(layout: Layout, proposal: RandomWalk | CustomProposal) -> Pro
         np.arange(0),
         layout.entries,
         layout.coordinates,
+        layout.priors,
     )
 
 
@@ -76,7 +77,9 @@ def learned_proposal(layout: Layout, q: Mixture, acceptance: np.ndarray, fence: 
     ]
 
     turns = np.repeat(np.arange(d), np.where(layout.integer, 4, 1))
-    return Proposal(cycle, q, fence, coordinate_steps(q), turns, layout.entries, layout.coordinates)
+    return Proposal(
+        cycle, q, fence, coordinate_steps(q), turns, layout.entries, layout.coordinates, layout.priors
+    )
 
 
 def coordinate_steps(q: Mixture) -> np.ndarray:

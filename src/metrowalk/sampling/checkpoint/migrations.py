@@ -2,7 +2,9 @@
 
 from typing import Any
 
-STATE_VERSION = 2  # It rises with each change to what a snapshot's classes hold or mean.
+from metrowalk.parameters.priors.table import NO_PRIORS
+
+STATE_VERSION = 3  # It rises with each change to what a snapshot's classes hold or mean.
 
 
 def migrated(name: str, members: dict[str, Any], version: int) -> dict[str, Any]:
@@ -12,4 +14,6 @@ def migrated(name: str, members: dict[str, Any], version: int) -> dict[str, Any]
     if version < 2 and name == "Learned":  # Its q has yet to stand trial.
         untried = {"patches": (), "dug": (), "tried": float("-inf"), "problem": None}
         return {"fit": members["fit"], "examples": members["examples"]} | untried
+    if version < 3 and name == "Proposal":
+        return members | {"priors": NO_PRIORS}
     return members
