@@ -62,7 +62,12 @@ def test_plot_replaces_an_earlier_one(metrowalk, coin_model, write, tmp_path, co
 
 @pytest.mark.parametrize(
     ("flag", "suffix"),
-    [("--out", "nc"), ("--report", "html"), ("--latex", "tex"), *(("--plot", each) for each in ("png", "svg", "pdf", "jpg"))],
+    [
+        ("--out", "nc"),
+        ("--report", "html"),
+        ("--latex", "tex"),
+        *(("--plot", each) for each in ("png", "svg", "pdf", "jpg")),
+    ],
 )
 def test_a_run_that_falls_short_replaces_only_its_like(metrowalk, tmp_path, flag, suffix):
     good, beside = tmp_path / f"run.{suffix}", tmp_path / f"run.partial.{suffix}"

@@ -1,5 +1,6 @@
 """`metrowalk sample` and `metrowalk report`: a model's file in, and no ending that loses its draws."""
 
+import math
 import signal
 import sys
 
@@ -33,6 +34,23 @@ def test_sample_then_report(metrowalk, coin_model):
     assert theta["ess_bulk"] >= 3000
     assert metrowalk("report", "run.nc", "--json").json == ending.json
     assert "Converged" in metrowalk("report", "run.nc").out
+
+
+@pytest.mark.parametrize(
+    "priors",
+    [
+        "params = [stats.expon()]",
+        "params, periodic, prior_transform = 1, [], lambda cube: -np.log(cube)",
+    ],
+)
+def test_a_likelihood_with_priors(metrowalk, write, priors):
+    source = "import numpy as np\nfrom scipy import stats\ndef log_likelihood(x): return -x[0]\n"
+    ending = metrowalk("sample", write("model.py", source + priors), "--json", "--seed", 0, "--out", "run.nc")
+    [x] = ending.json["parameters"]
+    assert abs(x["mean"] - 0.5) < 5 * x["mcse_mean"]
+    log_evidence, error = mw.load("run.nc").log_evidence()
+    assert abs(log_evidence + math.log(2)) < 5 * error
+    assert metrowalk("report", "run.nc", "--report", "run.html").status == 0
 
 
 def test_a_start_vector_with_bounds_and_a_module_beside_it(metrowalk, write):
