@@ -24,6 +24,7 @@ def main() -> int:
         ["parallel"],
         ["proportion"],
         ["commands"],
+        ["integrations"],
     ]
     failed = []
     for name, *arguments in commands:

@@ -49,5 +49,12 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module 'metrowalk' has no attribute {name!r}")
 
 
+def get_cobaya_class() -> type:
+    """cobaya calls this to find the sampler that its input names `metrowalk`."""
+    from metrowalk.integrations.cobaya import Metrowalk
+
+    return Metrowalk
+
+
 def __dir__() -> list[str]:
     return __all__
