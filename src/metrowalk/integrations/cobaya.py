@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any, ClassVar
 
@@ -60,7 +61,7 @@ class Metrowalk(Sampler):
             **{option: getattr(self, option) for option in OPTIONS},
         )
         self._collections = [self._collection(chain) for chain in range(len(self._result.log_density))]
-        self.log.info("%s", self._result)
+        self.log.info("%s", replace(self._result, derived={}))  # The terms have no names to print.
 
     def samples(self, combined: bool = True, skip_samples: float = 0, to_getdist: bool = False) -> Any:
         """All the chains as one collection, or as GetDist's `MCSamples`. They hold no burn-in to skip."""
