@@ -18,6 +18,7 @@ def main() -> int:
         ["finite"],
         ["accuracy", options.posteriordb],
         ["calls", options.posteriordb, *stored],
+        ["few_calls", options.posteriordb],
         ["seconds", options.posteriordb, *stored],
         ["calibration", "--shifted", "--rotated", "--limit", "120"],
         ["generated"],

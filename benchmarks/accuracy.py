@@ -26,9 +26,17 @@ def estimates(draws: posteriors.Draws, reference: posteriors.Draws) -> Iterator[
             yield f"{level:.0%} {label}", below.mean(), squared_error(below, level * (1 - level))
 
 
-def report(posterior: posteriors.Posterior, seeds: range, **options) -> str:
+def z_scores(posterior: posteriors.Posterior, result: mw.Result) -> dict[str, float]:
+    """Each figure's distance from the reference's, in standard errors."""
     reference = posterior.reference
     expected = {label: (value, error) for label, value, error in estimates(reference, reference)}
+    return {
+        label: abs(value - expected[label][0]) / np.sqrt(error + expected[label][1])
+        for label, value, error in estimates(posterior.quantities(result), reference)
+    }
+
+
+def report(posterior: posteriors.Posterior, seeds: range, **options) -> str:
     scores, calls, seconds, refusals = [], [], [], []
     for seed in seeds:
         began = time.perf_counter()
@@ -40,9 +48,7 @@ def report(posterior: posteriors.Posterior, seeds: range, **options) -> str:
         seconds.append(time.perf_counter() - began)
         calls.append(result.evaluations)
         if result.converged:
-            for label, value, error in estimates(posterior.quantities(result), reference):
-                z = abs(value - expected[label][0]) / np.sqrt(error + expected[label][1])
-                scores.append((z, f"{label}, seed {seed}"))
+            scores += [(z, f"{label}, seed {seed}") for label, z in z_scores(posterior, result).items()]
     worst, where = max(scores, default=(np.nan, "no run"))
     rms = np.sqrt(np.mean([z**2 for z, _ in scores])) if scores else np.nan
     return (

@@ -13,12 +13,15 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 import metrowalk as mw
 from benchmarks.options import parser_for, seeds_of
-from benchmarks.slow_densities import START, asleep, busy, normal, regression
+from benchmarks.slow_densities import SLEEP, START, asleep, busy, normal, regression
+from metrowalk.sampling.mcmc.chains import Driver
+from metrowalk.sampling.mcmc.epoch import Epoch
 
 EMCEE_WALKERS = 64  # It moves half at a time, so this many fill 32 workers.
 EMCEE_SECONDS = 4.0  # The stretch of its run that is timed.
@@ -76,6 +79,25 @@ def speed_up(
         print(line, flush=True)
 
 
+def stages(options: argparse.Namespace, workers: int = 32) -> None:
+    """A default run on the sleeping density, against the sleep of the calls that one worker would make."""
+    advance, pieces = Driver.advance, []
+
+    def timed_advance(driver: Driver, epoch: Epoch, end: int) -> None:
+        tally = driver.target.tally
+        before, began = tally.evaluations, time.perf_counter()
+        advance(driver, epoch, end)
+        pieces.append((tally.evaluations - before, time.perf_counter() - began))
+
+    for seed in seeds_of(options):
+        calls = timed(regression, rng=seed)[1].evaluations
+        pieces.clear()
+        with mock.patch.object(Driver, "advance", timed_advance):
+            seconds = timed(asleep, workers=workers, rng=seed)[0]
+        for name, (n, spent) in {"the chains": np.sum(pieces, axis=0), "the whole": (calls, seconds)}.items():
+            print(f"seed {seed}, {name}: {n:,.0f} calls, {spent:.2f} s: {n * SLEEP / spent:.1f}x", flush=True)
+
+
 def cheap(options: argparse.Namespace) -> None:
     """Start-up and shutdown are timed apart, by a run of one draw."""
     walk = {"proposal": mw.RandomWalk(0.5), "burn_in": 0}
@@ -120,7 +142,7 @@ def checkpoints(options: argparse.Namespace) -> None:
         )
 
 
-# A process inherits its parent's peak memory, so a small one starts each run.
+# A process inherits its parent's mode memory, so a small one starts each run.
 RELAY = "import subprocess, sys; subprocess.run(sys.argv[1:], check=True)"
 MEMORY_RUN = """
 import resource, sys, numpy as np, metrowalk as mw
@@ -128,8 +150,8 @@ def run(**options):
     result = mw.sample(lambda x: -0.5 * (x * x).sum(axis=1), np.zeros(10), vectorized=True, rng=0, **options)
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6, result["x"].nbytes / 1e6
-constant, (peak, kept) = run()[0], run(**eval(sys.argv[1]))
-print(f"kept {kept:.0f} MB, peak {peak:.0f} MB, {constant:.0f} MB at least: {(peak - constant) / kept:.2f}x")
+constant, (mode, kept) = run()[0], run(**eval(sys.argv[1]))
+print(f"kept {kept:.0f} MB, mode {mode:.0f} MB, {constant:.0f} MB at least: {(mode - constant) / kept:.2f}x")
 """
 
 
@@ -177,6 +199,7 @@ SECTIONS: dict[str, Callable[[argparse.Namespace], None]] = {
     "compute": partial(speed_up, density=busy, workers=2, walkers=32),
     "sleep": partial(speed_up, density=asleep, workers=32, walkers=EMCEE_WALKERS),
     "sleep-32-chains": partial(speed_up, density=asleep, workers=32, walkers=EMCEE_WALKERS, chains=32),
+    "sleep-stages": stages,
     "cheap": cheap,
     "checkpoints": checkpoints,
     "memory": memory,

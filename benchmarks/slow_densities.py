@@ -5,6 +5,7 @@ import time
 import numpy as np
 
 START = [1.0, 1.0, 1.0, 1.0]
+SLEEP = 0.02
 
 
 def regression(x: np.ndarray) -> float:
@@ -26,5 +27,5 @@ def busy(x: np.ndarray) -> float:
 
 
 def asleep(x: np.ndarray) -> float:
-    time.sleep(0.02)
+    time.sleep(SLEEP)
     return regression(x)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from metrowalk.parameters import Circular, Fixed, Integer, Ordered, Real, Simplex
     from metrowalk.results.files import load
     from metrowalk.results.result import NotConverged, Result
-    from metrowalk.sampling.random_walk import RandomWalk
+    from metrowalk.sampling.mcmc.random_walk import RandomWalk
     from metrowalk.sampling.sample import sample
 
 __all__ = [
@@ -37,7 +37,7 @@ _HOMES = {
     "parameters": ["Circular", "Fixed", "Integer", "Ordered", "Real", "Simplex"],
     "results.files": ["load"],
     "results.result": ["NotConverged", "Result"],
-    "sampling.random_walk": ["RandomWalk"],
+    "sampling.mcmc.random_walk": ["RandomWalk"],
     "sampling.sample": ["sample"],
 }
 

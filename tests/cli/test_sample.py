@@ -4,6 +4,7 @@ import math
 import signal
 import sys
 
+import numpy as np
 import pytest
 
 import metrowalk as mw
@@ -134,3 +135,13 @@ def test_report_refuses_other_files(metrowalk, coin_model):
     ending = metrowalk("report", coin_model)
     assert ending.status == 2
     assert "not a saved" in ending.err
+
+
+def test_an_earlier_run_serves_as_starts(metrowalk, coin_model):
+    metrowalk("sample", coin_model, "--out", "first.nc", "--seed", 0)
+    assert (
+        metrowalk("sample", coin_model, "--starts", "first.nc", "--out", "next.nc", "--seed", 0).status == 0
+    )
+    first, warm = mw.load("first.nc"), mw.load("next.nc")
+    assert not np.array_equal(first["theta"][:, :50], warm["theta"][:, :50])
+    assert warm["theta"].mean() == pytest.approx(15 / 22, abs=4.5 * 0.097 / 2000**0.5)

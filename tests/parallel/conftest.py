@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import metrowalk as mw
-from metrowalk.sampling.soundness import COMPARED
+from metrowalk.sampling.evaluation.soundness import COMPARED
 
 COMPARISONS = 3 * (1 + 2 * COMPARED)  # The most calls that set a worker's values beside ours.
 

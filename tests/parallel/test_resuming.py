@@ -4,11 +4,12 @@ import warnings
 import numba
 import numpy as np
 import pytest
+from scipy import stats
 
 import metrowalk as mw
-from metrowalk.sampling import run
 from metrowalk.sampling.checkpoint.keeper import Keeper
 from metrowalk.sampling.checkpoint.sameness import WITNESSES
+from metrowalk.sampling.run import growth
 
 
 def swap(order, rng):
@@ -21,11 +22,18 @@ def normal(x):
     return -0.5 * (x[0] ** 2 + (x[1] - x[0] ** 2 / 3) ** 2)
 
 
+def hierarchy(tau, theta):
+    return -tau - 3 * np.log(tau) - 0.5 * theta @ theta / tau**2 - 0.5 * ((theta - 1) ** 2).sum()
+
+
 RUNS = {
     "learned": (normal, [0.0, 0.0], {"ess": 500}),
     "compiled": (numba.njit(normal), [0.0, 0.0], {"draws": 900, "burn_in": 30}),
     "vectorized": (lambda x: normal(x.T), [0.0, 0.0], {"ess": 500, "vectorized": True, "names": ["a", "b"]}),
     "integers": (lambda k: -0.1 * (k - 4) ** 2, {"k": mw.Integer(0, 20)}, {"ess": 500}),
+    "hierarchy": (hierarchy, {"tau": mw.Real(0), "theta": mw.Real(shape=3)}, {"ess": 2000}),
+    "two modes": (lambda x: np.logaddexp(normal(x), normal(x - 9)), [0.0, 0.0], {"ess": 500}),
+    "priors": (lambda a, b: -abs(a - b), {"a": stats.norm(), "b": stats.gamma(2)}, {"ess": 500}),
     "random walk": (normal, [9.0, 0.0], {"ess": 100, "proposal": mw.RandomWalk(1.5)}),
     "custom": (lambda p: 0.2 * p @ np.arange(4), np.arange(4), {"ess": 50, "proposal": swap}),
 }
@@ -100,11 +108,11 @@ def test_a_larger_ess_extends_a_run(model, path):
 
 def test_a_smaller_ess_ends_a_long_run(model, path):
     with pytest.raises(KeyboardInterrupt):
-        model.sample(model.counted(30_000), ess=100_000, checkpoint=path)
+        model.sample(model.counted(60_000), ess=100_000, checkpoint=path)
     assert model.sample(model.counted(WITNESSES + 1), checkpoint=path).converged
 
 
-@pytest.mark.parametrize("budget", [200, 1500])
+@pytest.mark.parametrize("budget", [30, 200, 700, 1500])
 def test_a_larger_budget_finishes_a_run_that_ran_out(model, path, budget):
     with pytest.raises(mw.NotConverged) as caught:
         model.sample(ess=2000, max_evaluations=budget, checkpoint=path)
@@ -113,18 +121,47 @@ def test_a_larger_budget_finishes_a_run_that_ran_out(model, path, budget):
     np.testing.assert_array_equal(mw.load(path)["a"], result["a"])
 
 
-def test_a_larger_budget_finishes_the_check_of_the_tails(model, path, monkeypatch):
-    began, on_trial = [], run.on_trial
+@pytest.fixture
+def coverage_checks(monkeypatch):
+    """For each one: the calls before it, the ess that it is for, and whether it takes in every component."""
+    checks, cover = [], growth.cover
 
-    def watched(driver, *arguments):
-        began.append(driver.target.tally.evaluations)
-        return on_trial(driver, *arguments)
+    def watched(learning):
+        whole = not any(member.checked for member in learning.fitted.members)
+        checks.append((learning.probe.calls, learning.ess, whole))
+        return cover(learning)
 
-    monkeypatch.setattr(run, "on_trial", watched)
-    model.sample()
+    monkeypatch.setattr(growth, "cover", watched)
+    return checks
+
+
+def test_a_larger_budget_finishes_the_check_of_the_tails(model, path, coverage_checks):
+    model.sample(ess=100)
+    # The check needs more than the warm-up's share of the rest. The chains mix well enough on all of it.
+    budget = coverage_checks[0][0] + 500
     with pytest.raises(mw.NotConverged, match="before the far tails were checked"):
-        model.sample(max_evaluations=began[0] + 50, checkpoint=path)
-    assert model.sample(checkpoint=path).converged
+        model.sample(ess=100, max_evaluations=budget, checkpoint=path)
+    coverage_checks.clear()
+    assert model.sample(ess=100, checkpoint=path).converged
+    assert coverage_checks
+
+
+def test_a_larger_budget_finishes_the_warm_up_of_counted_draws(model, path, coverage_checks):
+    model.sample(draws=300)
+    with pytest.warns(UserWarning, match="did not converge"):
+        model.sample(draws=300, max_evaluations=4 * 300 + coverage_checks[0][0], checkpoint=path)
+    coverage_checks.clear()
+    assert model.sample(draws=300, checkpoint=path).converged
+    assert coverage_checks
+
+
+def test_a_stricter_ess_reopens_the_coverage_check(model, path, coverage_checks):
+    model.sample(checkpoint=path)
+    coverage_checks.clear()
+    model.sample(max_evaluations=10**6, checkpoint=path)
+    assert not coverage_checks
+    model.sample(ess=500, checkpoint=path)
+    assert coverage_checks[0][1:] == (500, True)
 
 
 def test_the_checkpoint_supplies_the_seed(model, alone, assert_same, path):
@@ -195,7 +232,7 @@ def test_a_run_that_never_began_binds_nothing(path):
 
 
 def test_an_error_early_in_an_epoch_keeps_the_draws_of_the_last(model, alone, monkeypatch):
-    monkeypatch.setattr("metrowalk.sampling.run.PIECE_SECONDS", 1e6)  # Every run gets the same pieces.
+    monkeypatch.setattr("metrowalk.sampling.run.loop.PIECE_SECONDS", 1e6)  # Every run gets the same pieces.
     counts = []
     for fail_at in range(50, alone.evaluations, 97):
         with pytest.raises(OSError, match="lost") as caught, warnings.catch_warnings(action="error"):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import metrowalk as mw
-from metrowalk.sampling import run
-from metrowalk.sampling.density import VECTORIZED_ROWS
+from metrowalk.sampling.evaluation.density import VECTORIZED_ROWS
+from metrowalk.sampling.run import loop
 
 
 def normal(x):
@@ -23,7 +23,7 @@ def test_batches_are_large_and_bounded_and_owe_nothing_to_the_clock(monkeypatch)
     sizes = batches()
     assert max(sizes) == VECTORIZED_ROWS
     assert sum(size for size in sizes if size > 1000) > sum(sizes) / 2
-    monkeypatch.setattr(run, "PIECE_SECONDS", 1e-9)
+    monkeypatch.setattr(loop, "PIECE_SECONDS", 1e-9)
     assert batches() == sizes
 
 

@@ -6,11 +6,11 @@ from scipy import special, stats
 
 import metrowalk as mw
 from metrowalk.parameters.layout import named_layout
-from metrowalk.sampling import kernel
-from metrowalk.sampling.epoch import Epoch
-from metrowalk.sampling.kernel import (
+from metrowalk.sampling.mcmc import kernel
+from metrowalk.sampling.mcmc.epoch import Epoch
+from metrowalk.sampling.mcmc.kernel import (
     COORDINATE,
-    FRESH,
+    INDEPENDENT,
     LOG_JACOBIAN,
     LOG_Q,
     RANDOM_WALK,
@@ -19,7 +19,6 @@ from metrowalk.sampling.kernel import (
     Proposal,
     X,
 )
-from metrowalk.sampling.mixture import TAIL_DF
 from metrowalk.sampling.settings import checked_settings
 from tests.sampling.reference import Replay, bent_mixture
 from tests.sampling.support import ERRORS, coin, short
@@ -56,7 +55,7 @@ def log_density_of_u(u):
     return log_density(np.array([round(k), a, s, p, angle])) + np.log(s * p * (1 - p)) if s > 0 else -np.inf
 
 
-NO_FENCE = np.array([[-np.inf] * D, [np.inf] * D])
+NO_TRUNCATION = np.array([[-np.inf] * D, [np.inf] * D])
 
 
 def exact_draws(rng, count):
@@ -72,11 +71,24 @@ def exact_draws(rng, count):
     )
 
 
-def mismatched_proposal(rng, cycle, fence=NO_FENCE):
-    q = bent_mixture(rng, np.array([1.5, 0.5, 1.0, -0.5, 6.0]), np.array([1.0, 1.2, 0.6, 0.9, 1.3]))
+def mismatched_mixture(rng):
+    return bent_mixture(rng, np.array([1.5, 0.5, 1.0, -0.5, 6.0]), np.array([1.0, 1.2, 0.6, 0.9, 1.3]))
+
+
+def mismatched_proposal(rng, cycle, truncation=NO_TRUNCATION, q=None):
+    q = q or mismatched_mixture(rng)[0]
     step = np.tril(rng.uniform(-0.4, 0.4, (D, D)), -1) + np.diag([1.2, 1.0, 0.7, 0.9, 1.5])
     turns = np.array([0, 0, 1, 2, 3, 4])
-    return Proposal(np.array(cycle, np.int8), q, fence, step, turns, LAYOUT.entries, LAYOUT.coordinates)
+    return Proposal(
+        np.array(cycle, np.int8),
+        q,
+        truncation,
+        step,
+        turns,
+        LAYOUT.entries,
+        LAYOUT.coordinates,
+        LAYOUT.priors,
+    )
 
 
 def states_at(proposal, u):
@@ -115,19 +127,20 @@ def runs_own_noise(proposal, seed, chains, steps):
 
 
 def noise_for(proposal, move, seed, count):
-    cycle = [FRESH] if move == RANDOM_WALK else [move]
+    cycle = [INDEPENDENT] if move == RANDOM_WALK else [move]
     return runs_own_noise(proposal._replace(cycle=np.array(cycle, np.int8)), seed, 1, count)
 
 
 @pytest.mark.parametrize(("cycle", "seed"), [(LEARNED, 0), (LEARNED, 1), ([RANDOM_WALK], 2)])
 def test_a_plain_replay_makes_the_same_decisions(cycle, seed):
     rng = np.random.default_rng(seed)
-    proposal = mismatched_proposal(rng, cycle)
-    replay = Replay(proposal, log_density_of_u, {0: (True, -0.5, 4), 4: (False, CUT, 2 * np.pi)})
+    q, plain = mismatched_mixture(rng)
+    proposal = mismatched_proposal(rng, cycle, q=q)
+    replay = Replay(proposal, plain, log_density_of_u, {0: (True, -0.5, 4), 4: (False, CUT, 2 * np.pi)})
     u = exact_draws(rng, 1)[0]
     states, outcomes = states_at(proposal, u[None]), set()
     for move in np.tile(cycle, 100):
-        degrees = TAIL_DF + D * (FRESH < move < COORDINATE)
+        degrees = plain.df + D * (INDEPENDENT < move < COORDINATE)
         numbers = rng.normal(size=D), rng.exponential(), rng.random(), rng.chisquare(degrees)
         moved = step_all(proposal, move, states, Noise(*(np.array([[number]]) for number in numbers)))
         u, accepted = replay.step(move, u, *numbers)
@@ -141,7 +154,9 @@ def test_a_whole_random_walk_run_is_the_textbook_loop():
     walk = mw.RandomWalk(0.3)
     result = short(coin, {"theta": mw.Real(0, 1, start=0.1)}, proposal=walk, draws=60, burn_in=0, chains=2)
     layout = named_layout({"theta": mw.Real(0, 1)}, plain=True)
-    proposal = Proposal(np.array([RANDOM_WALK]), None, None, None, None, layout.entries, layout.coordinates)
+    proposal = Proposal(
+        np.array([RANDOM_WALK]), None, None, None, None, layout.entries, layout.coordinates, layout.priors
+    )
     noise = Epoch.begin(0, proposal, np.zeros((2, X + 2))).noise(settings(0), range(2), 1, 60)
     for chain in range(2):
         thetas = [0.1]
@@ -156,9 +171,9 @@ def test_a_whole_random_walk_run_is_the_textbook_loop():
 @pytest.mark.parametrize("cycle", [*([move] for move in LEARNED), LEARNED, [RANDOM_WALK]], ids=str)
 def test_chains_that_start_in_the_target_stay_in_it(cycle):
     rng, chains = np.random.default_rng(cycle), 20_000
-    fence = NO_FENCE.copy()
-    fence[:, 2] = -0.2, 1.7  # A sixth of the target lies beyond it.
-    proposal = mismatched_proposal(rng, cycle, fence)
+    truncation = NO_TRUNCATION.copy()
+    truncation[:, 2] = -0.2, 1.7  # A sixth of the target lies beyond it.
+    proposal = mismatched_proposal(rng, cycle, truncation)
     start = exact_draws(rng, chains)
     states, moved = states_at(proposal, start), np.zeros(chains, bool)
     states[(start[:, 2] < -0.2) | (start[:, 2] > 1.7), LOG_Q] = -np.inf
@@ -192,7 +207,7 @@ def test_the_moves_of_q_are_reversible_for_q(move):
     layout = named_layout({"x": mw.Real(shape=D)}, plain=False)
     proposal = mismatched_proposal(rng, [move])._replace(entries=layout.entries, coordinates=layout.entries)
     points = [np.zeros((count, X + 2 * D))]
-    for seed, kind in enumerate([FRESH, move]):
+    for seed, kind in enumerate([INDEPENDENT, move]):
         candidates, noise = np.zeros((count, 1, X + 2 * D)), noise_for(proposal, kind, seed, count)
         moves = np.array([kind], np.int8)
         kernel.propose_steps(
@@ -215,7 +230,7 @@ def test_a_candidate_without_a_finite_density_is_never_taken(value):
 
 
 def test_chains_epochs_and_blocks_share_no_random_numbers():
-    proposal = mismatched_proposal(np.random.default_rng(0), [FRESH])
+    proposal = mismatched_proposal(np.random.default_rng(0), [INDEPENDENT])
     normals = []
     for index in range(2):
         epoch = Epoch.begin(index, proposal, np.zeros((3, X + 2 * D)))

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import metrowalk as mw
-from metrowalk.sampling.soundness import REPEATED
+from metrowalk.sampling.evaluation.soundness import REPEATED
 from tests.sampling.support import (
     Recorded,
     assert_chance,

@@ -5,8 +5,8 @@ import pytest
 from scipy import special, stats
 
 import metrowalk as mw
-from metrowalk.sampling.kernel import LOG_Q
-from metrowalk.sampling.run import Run
+from metrowalk.sampling.mcmc.kernel import LOG_Q
+from metrowalk.sampling.run.loop import Run
 from tests.sampling.support import assert_chance, assert_law, assert_mean, refused, sample
 
 

@@ -120,6 +120,7 @@ def _sample(parser: argparse.ArgumentParser) -> None:
     _run_flags(parser, ess=2000)
     add("--workers", type=_whole(1), metavar="N", help="evaluate the density on N cores")
     add("--checkpoint", type=_path, metavar="FILE", help="save as the run goes; the same command resumes it")
+    add("--starts", type=_path, metavar="RUN.nc", help="start from the draws of an earlier run")
     add("--max-evaluations", type=_whole(1), metavar="N", help="give up after N calls of the density")
     _prob_flag(parser)
 

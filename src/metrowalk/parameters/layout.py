@@ -145,6 +145,16 @@ class Layout:
         entries["cut"][self.free] = np.where(self.circular, cut, np.nan)
         return replace(self, entries=entries)
 
+    def shortest(self, offset: np.ndarray, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Differences in the `chosen` coordinates of u, each by the shorter way round its circle."""
+        period = self.period[chosen]
+        return np.where(period < np.inf, (offset + period / 2) % period - period / 2, offset)
+
+    def wrapped(self, u: np.ndarray) -> np.ndarray:
+        """With each angle in the turn that begins at its cut."""
+        cut = self.coordinates["cut"]
+        return np.where(np.isnan(cut), u, cut + (u - cut) % self.period) if self.circular.any() else u
+
     def flatten(self, point: Any, what: str) -> np.ndarray:
         """The x of a point that the user wrote: one array, or a mapping from names to values."""
         if self.view is not None:

@@ -120,10 +120,15 @@ def load_checkpoint(path: Path) -> Result:
     except sqlite3.OperationalError:
         raise NotACheckpoint(f"{path} cannot be opened.") from None
     with closing(connection), reading(connection, path) as tables:
-        header = json.loads(tables.record("result"))
-        draws = np.empty(header["shape"])
-        tables.read_steps(header["epoch"], "draws", header["first"], draws)
-        warm_up = tables.array(header["warm_up"])
+        rows = read_rows(tables)
+    return rows.result()
+
+
+def read_rows(tables: Tables) -> Rows:
+    header = json.loads(tables.record("result"))
+    draws = np.empty(header["shape"])
+    tables.read_steps(header["epoch"], "draws", header["first"], draws)
+    warm_up = tables.array(header["warm_up"])
     parameters, by_products = (
         tuple(Slot(each["name"], tuple(each["shape"]), each["begin"], each["dtype"]) for each in header[kind])
         for kind in ("parameters", "by_products")
@@ -132,4 +137,4 @@ def load_checkpoint(path: Path) -> Result:
     facts["periods"] = {name: tuple(period) for name, period in facts["periods"].items()}
     if not isinstance(facts["evidence"], str):
         facts["evidence"] = tuple(facts["evidence"])
-    return Rows(draws, warm_up, parameters, by_products, facts).result()
+    return Rows(draws, warm_up, parameters, by_products, facts)

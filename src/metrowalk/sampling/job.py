@@ -9,14 +9,15 @@ import numpy as np
 from metrowalk.parameters.layout import Layout
 from metrowalk.results.result import Result
 from metrowalk.results.rows import Rows
-from metrowalk.sampling.density import Density
-from metrowalk.sampling.outcome import outcome
+from metrowalk.sampling.evaluation.density import Density
+from metrowalk.sampling.evaluation.target import BudgetSpent, Tally, Target
+from metrowalk.sampling.explore.starts import UserStarts
 from metrowalk.sampling.progress import Progress
-from metrowalk.sampling.run import Run
-from metrowalk.sampling.search.starts import UserStarts
+from metrowalk.sampling.run.loop import Run
+from metrowalk.sampling.run.outcome import outcome
+from metrowalk.sampling.run.state import first_state
 from metrowalk.sampling.settings import Settings
-from metrowalk.sampling.state import first_state
-from metrowalk.sampling.target import BudgetSpent, Tally, Target
+from metrowalk.sampling.slow_calls import SlowCalls
 from metrowalk.sampling.workers.hiring import hire
 
 if TYPE_CHECKING:
@@ -60,7 +61,11 @@ class Job:
 
     def _sample(self, workers: Any, progress: bool | None, stack: ExitStack) -> tuple[Rows, list[str]]:
         settings, keeper = self.settings, self.keeper
-        bar = stack.enter_context(closing(Progress(progress, self.tally)))
+        staff = hire(self.density, workers, stack)
+        target = Target(self.layout, self.density, staff.evaluator, self.tally, noisy=settings.noisy)
+        bar = stack.enter_context(closing(Progress(progress, target, settings)))
+        if staff.running:
+            stack.enter_context(SlowCalls(target, staff.running, bar.say))
 
         def on_part() -> None:
             bar.show()
@@ -73,12 +78,13 @@ class Job:
             bar.aim(run.state)
             bar.show()
 
-        staff = hire(self.density, workers, stack)
-        target = Target(self.layout, self.density, staff.evaluator, self.tally, on_part, noisy=settings.noisy)
+        target.on_part = on_part
         state, earlier = keeper.resume(target) if keeper else (None, None)
+        if keeper and keeper.finished:
+            return keeper.finished, []
         target.budget = settings.max_evaluations or np.inf
         try:
-            state = state or first_state(target, settings, self.given)
+            state = state or (keeper.first_state if keeper else first_state)(target, settings, self.given)
             driver = staff.driver(target, settings, state.by_products)
             self._run = Run(target, settings, state, driver, on_piece, earlier)
             verdict = self._run.finish()
@@ -90,8 +96,11 @@ class Job:
         state = self._run.state
         problems = verdict.problems + verdict.hints if verdict.problems else []
         notes = verdict.hints + (keeper.notes if keeper else [])
-        return outcome(self.layout, settings, self.tally, state, problems, notes), verdict.hints
+        rows = outcome(self.layout, settings, self.tally, state, problems, notes)
+        return keeper.with_inheritance(rows) if keeper else rows, verdict.hints
 
     def _so_far(self, problem: str) -> Rows:
-        state = (self._run.earlier or self._run.state) if self._run else None
-        return outcome(self.layout, self.settings, self.tally, state, [problem])
+        states = [self._run.state, self._run.earlier] if self._run else []
+        state = max(filter(None, states), key=lambda state: state.epoch.length, default=None)
+        rows = outcome(self.layout, self.settings, self.tally, state, [problem])
+        return self.keeper.with_inheritance(rows) if self.keeper else rows

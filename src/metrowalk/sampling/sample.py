@@ -17,16 +17,17 @@ from metrowalk.parameters.layout import Layout, named_layout
 from metrowalk.parameters.vectors import cube_layout, vector_layout
 from metrowalk.parameters.view import filling
 from metrowalk.results.result import NotConverged, Result
-from metrowalk.sampling.density import Density
-from metrowalk.sampling.epoch import require_room
-from metrowalk.sampling.jitted import is_jitted
+from metrowalk.sampling.evaluation.density import Density
+from metrowalk.sampling.explore.earlier import earlier_run
+from metrowalk.sampling.explore.starts import UserStarts
 from metrowalk.sampling.job import Job
-from metrowalk.sampling.random_walk import RandomWalk
-from metrowalk.sampling.search.starts import UserStarts
+from metrowalk.sampling.mcmc.epoch import require_room
+from metrowalk.sampling.mcmc.jitted import is_jitted
+from metrowalk.sampling.mcmc.random_walk import RandomWalk
 from metrowalk.sampling.settings import CHAINS, CustomProposal, Settings, checked_settings
 from metrowalk.sampling.workers.hiring import check_workers
 
-MOST_LEARNED = 200  # Parameters. A fit's memory grows as their square, and its time faster.
+MOST_LEARNED = 500  # Parameters. A fit's memory grows as their square, and its time faster.
 
 
 @np.errstate(all="ignore")  # Whatever the user has set, our own overflows are meant.
@@ -66,7 +67,7 @@ def sample(
         prior_transform: Maps the unit cube to the vector, as for dynesty. `params` is then its length.
         periodic: For a vector, the positions of the entries whose two ends are one place.
         args: A tuple of further arguments for the density.
-        starts: Points to search from: rows, or a function of `rng` that draws one.
+        starts: Points to search from: rows, a function of `rng` that draws one, or an earlier `Result`.
         ess: Run until every parameter's bulk and tail ESS reach this (2000) and R-hat is at most 1.01.
         draws: Instead, exactly this many kept draws a chain. They count as converged at an ESS of 400.
         chains: 4, or more where the target calls for it.
@@ -197,12 +198,14 @@ def _starts(starts: Any, layout: Layout) -> UserStarts:
 
     if starts is None:
         return None
+    if isinstance(starts, Result):
+        return earlier_run(starts, layout)
     if callable(starts):
         return lambda rng: checked(starts(rng))
     rows = np.asarray(starts) if hasattr(starts, "__array__") else starts  # A DataFrame iterates its labels.
-    if set(getattr(starts, "columns", ())) == set(labels := (layout.view or layout).labels):
+    if set(getattr(starts, "columns", ())) >= set(labels := (layout.view or layout).labels):
         rows = np.asarray(starts[list(labels)])
     points = list(rows) if np.iterable(rows) and not isinstance(rows, Mapping | str) else []
     if not points:
-        raise TypeError("starts must be a sequence of points, or a function of rng that draws one.")
+        raise TypeError("starts must be a sequence of points, a function of rng that draws one, or a Result.")
     return np.array([checked(point) for point in points])

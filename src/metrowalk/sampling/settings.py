@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from metrowalk.parameters.kinds import whole_number
-from metrowalk.sampling.random_walk import RandomWalk
+from metrowalk.sampling.mcmc.random_walk import RandomWalk
 
 CustomProposal = Callable[[Any, np.random.Generator], tuple[Any, float]]
 
@@ -48,7 +48,10 @@ class Settings:
 
     def budget(self, chains: int) -> int:
         """The most calls. By default, draws that the user has counted out come on top of it."""
-        return self.max_evaluations or int(CALLS_PER_DRAW * max(self.ess, 100)) + chains * self.counted_steps
+        counted = (
+            chains * self.counted_steps * (1 + self.learns)
+        )  # The coverage check may call for them anew.
+        return self.max_evaluations or int(CALLS_PER_DRAW * max(self.ess, 100)) + counted
 
     def stream(self, *key: int) -> np.random.Generator:
         """The random numbers for one purpose. No two keys share any."""

@@ -33,6 +33,8 @@ def run(arguments: Namespace) -> Report:
         names = OPTIONS if isinstance(model["params"], Mapping) else OPTIONS + VECTOR_OPTIONS
         from_model = {name: model[name] for name in names if name in model}
         options = given_options(arguments, "workers", "checkpoint", "max_evaluations") | from_model
+        if arguments.starts:
+            options["starts"] = mw.load(arguments.starts)
         function = next(name for name in FUNCTIONS if name in model)
         result = run_and_save(lambda: mw.sample(model[function], model["params"], **options), arguments.out)
     facts = [("From the model", ", ".join([function, "params", *from_model]))] if from_model else []

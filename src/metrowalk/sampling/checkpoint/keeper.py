@@ -14,22 +14,22 @@ from typing import Any
 import numpy as np
 
 from metrowalk.parameters.layout import Layout
-from metrowalk.results.checkpoint_file import NotACheckpoint, reading
+from metrowalk.results.checkpoint_file import NotACheckpoint, Tables, read_rows, reading
 from metrowalk.results.rows import Rows
 from metrowalk.sampling.checkpoint import plain_data, sameness
-from metrowalk.sampling.checkpoint.journal import Entry, Journal, merged
-from metrowalk.sampling.checkpoint.migrations import STATE_VERSION
-from metrowalk.sampling.checkpoint.snapshot import Snapshot
+from metrowalk.sampling.checkpoint.inheritance import Inheritance, earlier_entries
+from metrowalk.sampling.checkpoint.snapshot import STATE_VERSION, Snapshot
 from metrowalk.sampling.checkpoint.store import Busy, Page, Store, Update, lock
-from metrowalk.sampling.density import Values
-from metrowalk.sampling.kernel import X
-from metrowalk.sampling.outcome import outcome
-from metrowalk.sampling.run import Run, frozen
-from metrowalk.sampling.search.starts import UserStarts
+from metrowalk.sampling.evaluation.density import Values
+from metrowalk.sampling.evaluation.journal import Entry, Journal, merged
+from metrowalk.sampling.evaluation.target import Tally, Target
+from metrowalk.sampling.explore.starts import UserStarts
+from metrowalk.sampling.mcmc.kernel import X
+from metrowalk.sampling.run.loop import Run, frozen
+from metrowalk.sampling.run.outcome import outcome
+from metrowalk.sampling.run.resuming import resumed
+from metrowalk.sampling.run.state import State, first_state
 from metrowalk.sampling.settings import Settings
-from metrowalk.sampling.state import State
-from metrowalk.sampling.target import Tally, Target
-from metrowalk.sampling.warm_up import Learned
 
 INTERVAL = 2.0  # Seconds from the end of one write to the next. A kill costs about this much.
 BACKLOG_BYTES = 2**22  # Of draws. More are written sooner, so that little is left for the run to wait for.
@@ -58,10 +58,17 @@ class Keeper:
         self._store: Store | None = None
         self._recent: list[Entry] = []
         self.notes: list[str] = []
+        self._is_outdated = False  # Whether the file holds an earlier release's state.
+        self.finished: Rows | None = (
+            None  # Its result, if that answers this call. The file then stays as it is.
+        )
         lock(self._path, stack)
         if self._path.exists() and self._path.stat().st_size:
             self._read(given, adopt_seed)
         self._identity = sameness.identity(layout, self.settings, given)
+        self._inheritance = self._saved.inheritance
+        if self._inheritance:  # The earlier run has used this seed's random numbers.
+            self.settings = replace(self.settings, seed=self.settings.seed + 1)
         self._thread = ThreadPoolExecutor(1, "metrowalk-checkpoint")
         self._writing: SimpleQueue[Exception | None] | None = None
         self._page: Page | None = None
@@ -84,21 +91,27 @@ class Keeper:
                     run = json.loads(tables.record("run"))
                     if (state_version := run.get("state", 1)) > STATE_VERSION:
                         raise plain_data.OtherVersion
-                    snapshot = Snapshot.read(tables, state_version)
-                    entries = merged([e for d in tables.journal() for e in plain_data.loads(d, tables.array)])
+                    rows = read_rows(tables) if state_version < STATE_VERSION else None
+                    snapshot = (
+                        Snapshot(inheritance=Inheritance.of(rows, tables)) if rows else Snapshot.read(tables)
+                    )
+                    entries = merged(
+                        [e for data in tables.journal() for e in _entries(data, tables, bool(rows))]
+                    )
                     recent = (
-                        plain_data.loads(tables.record("recent"), tables.array)
+                        _entries(tables.record("recent"), tables, bool(rows))
                         if run.get("recent")
                         else entries
                     )
-                    store.take_stock(snapshot)
+                    store.take_stock(Snapshot() if rows else snapshot)
             except NotACheckpoint as error:
                 raise ValueError(f"{error} It was left as it is; give checkpoint another path.") from None
             except plain_data.OtherVersion:
                 cure = "metrowalk.load still reads its draws. To resume it, upgrade metrowalk."
                 raise self._refusal(f"is of a later metrowalk ({run['release']})", cure) from None
-            if snapshot.state is None and not any(np.isfinite(v.log_density).any() for _, v in entries):
-                return  # Its run never found its feet, so there is nothing to keep or to protect.
+            has_begun = snapshot.state or snapshot.inheritance
+            if not has_begun and not any(np.isfinite(v.log_density).any() for _, v in entries):
+                return  # Its run found no finite value, so there is nothing to keep or to protect.
             if adopt_seed:
                 self.settings = replace(self.settings, seed=run["identity"]["rng"])
             ours = sameness.identity(self._layout, self.settings, given)
@@ -111,41 +124,39 @@ class Keeper:
                 run["length"],
             )
             self.tally.extra, self._recent = run["calls"], recent
+            self._is_outdated = rows is not None
+            if rows and _answers(rows, replace(self.settings, **self._length), self.settings):
+                self.finished = rows
             self._stack.enter_context(opened.pop_all())
 
     def resume(self, target: Target) -> tuple[State | None, State | None]:
         """The run's state and its earlier one, if it had got so far. From here on, `target` is journalled."""
-        saved, entries, anew = self._saved, self._saved_entries, False
+        saved, entries, anew = self._saved, self._saved_entries, self._is_outdated
         self._saved, self._saved_entries = Snapshot(), []
         if self._store is not None:
             nothing = np.empty((0, len(self._layout.entries))), Values(np.empty(0))
-            x, values = sameness.witnesses(target, saved.state, [*self._recent, nothing][0])
+            x, values = sameness.witnesses(target, saved, [*self._recent, nothing][0])
             if changed := sameness.changed_density(target, x, values):
                 raise self._refusal(f"is of a run that differs in its {changed}")
             self.notes = [
                 f"The run went on from the checkpoint {self._path.name}, and reuses its draws. The density "
                 f"was compared at {len(x)} of its points."
             ]
-        if (state := saved.state) is not None:
-            before, now = replace(self.settings, **self._length), self.settings
-            budgets = [settings.budget(state.epoch.chains) for settings in (before, now)]
-            if saved.search and budgets[1] > budgets[0]:
-                saved, entries, anew = Snapshot(), list(saved.search), True
-            else:
+        if self.finished:
+            facts = self.finished.facts
+            self.finished = replace(self.finished, facts=facts | {"notes": facts["notes"] + self.notes})
+            return None, None
+        if saved.state is not None:
+            if state := resumed(saved.state, replace(self.settings, **self._length), self.settings):
                 _take_up(target, state)
-                if (learned := state.learned) and not (now.draws and state.settled):
-                    stricter = now.planned_ess > before.planned_ess
-                    if stricter or (learned.problem and budgets[1] > budgets[0]):
-                        state.learned = Learned(
-                            learned.fit, learned.examples, learned.patches
-                        )  # A new trial.
-                if now.ess < before.ess or (now.max_evaluations and budgets[1] < budgets[0]):
-                    state.goal = 0  # It may have enough already.
+                saved = replace(saved, state=state)
+            else:
+                saved, entries, anew = Snapshot(inheritance=saved.inheritance), list(saved.search), True
         self.tally.evaluations, self.tally.failures = saved.evaluations, saved.failures
         self.tally.extra -= saved.evaluations
         self._target = target
         self._journal = target.journal = Journal(entries, self._recent)
-        page = _page(saved.state, saved.earlier, self.tally, saved.search, self._journal.entries)
+        page = _page(saved, self._journal.entries)
         if self._store is None:
             Store.create(self._path, self._update(page))
             self._store = Store.open(self._path, self._stack)
@@ -159,6 +170,14 @@ class Keeper:
         self._stack.push(lambda _, error, __: None if error is None else self.rescue(error))
         return saved.state, saved.earlier
 
+    def first_state(self, target: Target, settings: Settings, given: UserStarts) -> State:
+        """For a run that `resume` had no state for."""
+        return (self._inheritance.first_state if self._inheritance else first_state)(target, settings, given)
+
+    def with_inheritance(self, rows: Rows) -> Rows:
+        """`rows`, and any draws that an earlier release left."""
+        return self._inheritance.joined(rows, self.settings) if self._inheritance else rows
+
     def mark(self, run: Run) -> None:
         """Note a point from which the run can go on."""
         assert self._page is not None
@@ -166,10 +185,11 @@ class Keeper:
         search = before.search
         if before.state is None and state.survey and state.survey.problems:
             search = tuple(merged(self._page.entries))
-        # A run that was stopped after an epoch's last step has yet to reuse the calls of the next q's trial.
+        # A run that was stopped after an epoch's last step has yet to reuse the calls of the next warm-up.
         unmoved = before.state is not None and before.state.epoch.length == state.epoch.length
         entries = self._journal.turn_page(keep_unused=unmoved or state.epoch.length < state.goal)
-        self._page = _page(state, run.earlier, self.tally, search, entries)
+        counts = self.tally.evaluations, self.tally.failures
+        self._page = _page(Snapshot(state, run.earlier, *counts, search, self._inheritance), entries)
         quick = run.pace >= QUICK_PACE and not state.epoch.learned and not entries and not self.settings.noisy
         backlog = _bytes(self._page) - self._written[2]
         self.tick(hurry=backlog > BACKLOG_BYTES)
@@ -191,6 +211,8 @@ class Keeper:
 
     def finish(self, rows: Rows) -> None:
         """Save the result of a run that has ended."""
+        if self.finished:
+            return
         assert self._page is not None
         update = self._update(self._page, rows)
         for _ in range(LAST_TRIES):
@@ -208,7 +230,9 @@ class Keeper:
                     error.add_note(str(failure))
 
     def _update(self, page: Page, rows: Rows | None = None) -> Update:
-        rows = rows or outcome(self._layout, self.settings, self.tally, page.snapshot.shown, [UNFINISHED])
+        rows = rows or self.with_inheritance(
+            outcome(self._layout, self.settings, self.tally, page.snapshot.shown, [UNFINISHED])
+        )
         run = {"release": self._release, "identity": self._identity, "length": self._asked_length()}
         return Update(
             page,
@@ -241,10 +265,20 @@ def _wait_for(reply: SimpleQueue[Exception | None]) -> None:
         raise error
 
 
-def _page(
-    state: State | None, earlier: State | None, tally: Tally, search: tuple[Entry, ...], entries: list[Entry]
-) -> Page:
-    snapshot = Snapshot(state and frozen(state), earlier, tally.evaluations, tally.failures, search)
+def _entries(data: bytes, tables: Tables, is_outdated: bool) -> list[Entry]:
+    return earlier_entries(data) if is_outdated else plain_data.loads(data, list[Entry], tables.array)
+
+
+def _answers(rows: Rows, before: Settings, now: Settings) -> bool:
+    """Whether a stored result is what the call asks for. Draws that are counted out need not have passed."""
+    problems = rows.facts["problems"]
+    if UNFINISHED in problems or now.draws not in (None, rows.draws.shape[1]):
+        return False
+    return now.draws is not None and now == before if problems else now.ess <= before.ess
+
+
+def _page(snapshot: Snapshot, entries: list[Entry]) -> Page:
+    snapshot = replace(snapshot, state=snapshot.state and frozen(snapshot.state))
     return Page(snapshot, snapshot.tree(), entries)
 
 

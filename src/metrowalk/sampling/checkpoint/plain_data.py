@@ -1,48 +1,82 @@
-"""The sampler's dataclasses and arrays as JSON, and back. Reading imports nothing and runs no code."""
+"""The sampler's state as JSON and arrays, and back.
+
+The file holds field names and values alone. The annotations say which class each one makes, so a class may
+move or be renamed, and reading imports nothing and runs no code of the file's choosing.
+"""
 
 import base64
 import io
 import json
-import sys
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
-from typing import Any
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from metrowalk.sampling.checkpoint.migrations import STATE_VERSION, migrated
-
 COPIED_BYTES = 2**16  # A larger array is shared with the run, which replaces it and never changes it.
 INLINE_BYTES = 2**12
+SCALARS = (bool, int, float, str)
 
 
 class OtherVersion(Exception):
-    """The data is of classes that this release does not have."""
+    """The data has other fields than this release's classes."""
 
 
-def _field_names(kind: Any) -> list[str] | None:
-    return [field.name for field in fields(kind)] if is_dataclass(kind) else getattr(kind, "_fields", None)
+@cache
+def _fields(kind: Any) -> dict[str, Any] | None:
+    """The annotations of a dataclass's or a NamedTuple's fields. A cached property is no field."""
+    names = [field.name for field in fields(kind)] if is_dataclass(kind) else getattr(kind, "_fields", None)
+    if names is None:
+        return None
+    annotations = get_type_hints(kind)
+    return {name: annotations[name] for name in names}
 
 
-def tree_of(value: Any) -> Any:
-    """Lists, dicts, scalars and arrays that stand for `value` as it is now."""
-    if isinstance(value, np.ndarray):
-        return value.copy("K") if value.nbytes <= COPIED_BYTES else value
-    if isinstance(value, np.generic):
-        return {"scalar": np.array(value)}
-    if value is None or isinstance(value, str | int | float):
-        return value
-    kind = type(value)
-    if (names := _field_names(kind)) is not None:
-        members = [[name, tree_of(getattr(value, name))] for name in names]
-        return {"class": [kind.__module__, kind.__name__], "fields": members}
-    if kind is list:
-        return [tree_of(item) for item in value]
-    if kind is tuple:
-        return {"tuple": [tree_of(item) for item in value]}
-    if kind is dict:
-        return {"dict": [[tree_of(key), tree_of(item)] for key, item in value.items()]}
-    raise TypeError(f"A checkpoint cannot hold a {kind.__name__}.")
+def _options(kind: Any) -> list[Any]:
+    """What a union may be, other than None."""
+    is_union = get_origin(kind) in (UnionType, Union)
+    return [option for option in get_args(kind) if option is not NoneType] if is_union else []
+
+
+def _item_kinds(kind: Any, count: int) -> tuple[Any, ...]:
+    items = get_args(kind)
+    return items[:1] * count if get_origin(kind) is list or items[-1] is ... else items
+
+
+def _is_a(value: Any, kind: Any) -> bool:
+    if kind in SCALARS:  # An int may stand for a float, and a NumPy scalar for either.
+        return isinstance(value, (*SCALARS, np.generic))
+    return kind is Any or isinstance(value, get_origin(kind) or kind)
+
+
+def tree_of(value: Any, kind: Any) -> Any:
+    """Lists, dicts, scalars and arrays that stand for `value` as it is now. `kind` is its annotation."""
+    if value is None:
+        return None
+    options = _options(kind)
+    if len(options) == 1:
+        return tree_of(value, options[0])
+    for index, option in enumerate(options):
+        if _is_a(value, option):
+            return {"option": index, "value": tree_of(value, option)}
+    if not options and _is_a(value, kind):
+        origin = get_origin(kind) or kind
+        if kind is Any:  # Nothing would say how to read it back, unless JSON holds it as it is.
+            return json.loads(json.dumps(value))
+        if kind in SCALARS:  # NumPy's scalars divide by zero and negate otherwise than Python's.
+            is_numpys = isinstance(value, np.generic)
+            return {"dtype": value.dtype.name, "value": value.item()} if is_numpys else value
+        if origin is np.ndarray:
+            return value.copy("K") if value.nbytes <= COPIED_BYTES else value
+        if (members := _fields(kind)) is not None:
+            return {name: tree_of(getattr(value, name), member) for name, member in members.items()}
+        if origin in (list, tuple) and get_args(kind):
+            return [tree_of(*pair) for pair in zip(value, _item_kinds(kind, len(value)), strict=True)]
+        if origin is dict and get_args(kind)[:1] == (str,):
+            return {name: tree_of(item, get_args(kind)[1]) for name, item in value.items()}
+    raise TypeError(f"A checkpoint cannot hold a {type(value).__name__} as {kind}.")
 
 
 def npy(array: np.ndarray) -> bytes:
@@ -51,48 +85,52 @@ def npy(array: np.ndarray) -> bytes:
     return file.getvalue()
 
 
+def inline_array(text: str) -> np.ndarray:
+    return np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False)
+
+
 def dumps(tree: Any, keep: Callable[[np.ndarray], str] | None = None) -> bytes:
     """With `keep`, large arrays go to it, and the names that it returns stand for them."""
 
-    def array(value: np.ndarray) -> dict[str, str]:
+    def array(value: np.ndarray) -> dict[str, Any]:
+        # The order of the axes in memory decides the order of a sum, and so its rounding.
+        order = sorted(range(value.ndim), key=lambda axis: -abs(value.strides[axis]))
+        node: dict[str, Any] = {} if value.flags.c_contiguous else {"order": order}
         if keep and value.nbytes > INLINE_BYTES:
-            return {"record": keep(value)}
-        return {"npy": base64.b64encode(npy(value)).decode()}
+            return node | {"record": keep(value)}
+        return node | {"npy": base64.b64encode(npy(value)).decode()}
 
     return json.dumps(tree, default=array).encode()
 
 
-def loads(data: bytes, fetch: Callable[[str], np.ndarray], version: int = STATE_VERSION) -> Any:
-    def value(node: dict[str, Any]) -> Any:
-        match node:
-            case {"npy": text}:
-                return np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False)
-            case {"record": name}:
-                return fetch(name)
-            case {"scalar": array}:
-                return array[()]
-            case {"tuple": items}:
-                return tuple(items)
-            case {"dict": pairs}:
-                return dict(pairs)
-        module, name = node["class"]
-        return _instance(module, name, migrated(name, dict(node["fields"]), version))
+def loads(data: bytes, kind: Any, fetch: Callable[[str], np.ndarray]) -> Any:
+    """The value that has the annotation `kind`. A field that the data lacks takes its default."""
 
-    return json.loads(data, object_hook=value)
+    def value(node: Any, kind: Any) -> Any:
+        if node is None or kind is Any:
+            return node
+        if options := _options(kind):
+            if len(options) == 1:
+                return value(node, options[0])
+            return value(node["value"], options[node["option"]])
+        origin = get_origin(kind) or kind
+        if kind in SCALARS:
+            return np.dtype(node["dtype"]).type(node["value"]) if isinstance(node, dict) else node
+        if origin is np.ndarray:
+            array = fetch(node["record"]) if "record" in node else inline_array(node["npy"])
+            order = node.get("order")
+            return array.transpose(order).copy().transpose(np.argsort(order)) if order else array
+        if origin is dict:
+            return {name: value(item, get_args(kind)[1]) for name, item in node.items()}
+        if origin in (list, tuple):
+            return origin(value(*pair) for pair in zip(node, _item_kinds(kind, len(node)), strict=True))
+        members = _fields(kind) or {}
+        if unknown := node.keys() - members.keys():
+            raise OtherVersion(*unknown)
+        given = {name: value(item, members[name]) for name, item in node.items()}
+        try:
+            return kind(**given)
+        except TypeError as error:  # A field that has no default is missing.
+            raise OtherVersion(*members.keys() - given.keys()) from error
 
-
-def _instance(module: str, name: str, members: dict[str, Any]) -> Any:
-    ours = module.startswith("metrowalk.") and module in sys.modules
-    kind: Any = vars(sys.modules[module]).get(name) if ours else None
-    if (
-        not isinstance(kind, type)
-        or kind.__module__ != module
-        or list(_field_names(kind) or ()) != list(members)
-    ):
-        raise OtherVersion(name)
-    if issubclass(kind, tuple):
-        return tuple.__new__(kind, members.values())
-    instance: Any = object.__new__(kind)
-    for field, member in members.items():
-        object.__setattr__(instance, field, member)
-    return instance
+    return value(json.loads(data), kind)

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from metrowalk.parameters.layout import Layout
-from metrowalk.sampling.agreement import difference
-from metrowalk.sampling.checkpoint.journal import Entry
-from metrowalk.sampling.density import Values
-from metrowalk.sampling.floor import DEPTH, LOW
-from metrowalk.sampling.kernel import VALUE
-from metrowalk.sampling.search.starts import UserStarts
+from metrowalk.sampling.checkpoint.snapshot import Snapshot
+from metrowalk.sampling.evaluation.agreement import difference
+from metrowalk.sampling.evaluation.density import Values
+from metrowalk.sampling.evaluation.floor import DEPTH, LOW
+from metrowalk.sampling.evaluation.journal import Entry
+from metrowalk.sampling.evaluation.soundness import spread_out
+from metrowalk.sampling.evaluation.target import Target
+from metrowalk.sampling.explore.earlier import Earlier
+from metrowalk.sampling.explore.starts import UserStarts
+from metrowalk.sampling.mcmc.kernel import VALUE
 from metrowalk.sampling.settings import Settings
-from metrowalk.sampling.soundness import spread_out
-from metrowalk.sampling.state import State
-from metrowalk.sampling.target import Target
 
 LENGTH_SETTINGS = ("ess", "draws", "max_evaluations")  # These may change from one call to the next.
 WITNESSES = (
@@ -28,6 +29,7 @@ def identity(layout: Layout, settings: Settings, given: UserStarts) -> dict[str,
     fixed = {name: value for name, value in settings.record().items() if name not in LENGTH_SETTINGS}
     if callable(settings.proposal):
         fixed["proposal"] = getattr(settings.proposal, "__name__", type(settings.proposal).__name__)
+    given = given.points if isinstance(given, Earlier) else given
     fixed["rng"] = fixed.pop("seed")
     fixed["noisy"] = settings.noisy or None  # As an earlier release left it.
     return {
@@ -60,25 +62,29 @@ def differences(saved: dict[str, Any], ours: dict[str, Any]) -> str:
     return ", ".join(told(name) for name in ours if saved.get(name) != ours[name])
 
 
-def witnesses(target: Target, state: State | None, recent: Entry) -> Entry:
+def witnesses(target: Target, saved: Snapshot, recent: Entry) -> Entry:
     """Points with their stored values: draws from all over the run, and `recent` candidates.
 
     The lowest of those show a wall that has gone. They alone serve for a noisy density, whose draws have
     the luckier values.
     """
     x, values = recent
-    if target.noisy or state is None:
+    state, old, size = saved.state, saved.inheritance, len(target.layout.entries)
+    if state and not target.noisy:
+        epoch, by_products = state.epoch, state.by_products
+        draws = np.concatenate(
+            [epoch.draws[:, : epoch.length], epoch.states[:, None, VALUE : -target.layout.dimension]], axis=1
+        )
+        if draws.shape[1] < state.warm_up.shape[1]:
+            draws = np.concatenate([state.warm_up, draws], axis=1)
+    elif old and not target.noisy:
+        draws, by_products = old.longest, old.by_products
+    else:
         rows = np.arange(len(x)) if target.noisy else spread_out(x, WITNESSES // 6)
         return x[rows], values[rows]
-    epoch, size = state.epoch, len(target.layout.entries)
-    draws = np.concatenate(
-        [epoch.draws[:, : epoch.length], epoch.states[:, None, VALUE : -target.layout.dimension]], axis=1
-    )
-    if draws.shape[1] < state.warm_up.shape[1]:
-        draws = np.concatenate([state.warm_up, draws], axis=1)
     places = np.unique(np.linspace(0, draws[..., 0].size - 1, WITNESSES * 5 // 6).astype(int))
     rows = draws[np.unravel_index(places, draws.shape[:2])]
-    drawn = Values(rows[:, 0], {slot.name: slot.take(rows[:, 1 + size :]) for slot in state.by_products})
+    drawn = Values(rows[:, 0], {slot.name: slot.take(rows[:, 1 + size :]) for slot in by_products})
     walls = np.flatnonzero(values.log_density <= min(LOW, rows[:, 0].min() - DEPTH))[-WITNESSES // 6 :]
     return np.vstack([rows[:, 1 : 1 + size], x[walls]]), Values.join([drawn, values[walls]])
 

@@ -21,8 +21,8 @@ from metrowalk.results.atomic import replacing
 from metrowalk.results.checkpoint_file import APPLICATION_ID, FORMAT_VERSION, connect, has_code
 from metrowalk.results.rows import Rows
 from metrowalk.sampling.checkpoint import plain_data
-from metrowalk.sampling.checkpoint.journal import Entry, merged
-from metrowalk.sampling.checkpoint.snapshot import Snapshot
+from metrowalk.sampling.checkpoint.snapshot import INHERITED, Snapshot
+from metrowalk.sampling.evaluation.journal import Entry, merged
 
 PIECE_BYTES = 2**20  # Of steps in one row: it stays in cache, and bounds the memory of a write.
 PATIENCE = 10.0  # Seconds that one write waits for readers.
@@ -130,8 +130,9 @@ class Store:
             self.connection.close()
 
     def take_stock(self, snapshot: Snapshot) -> None:
-        """Note what the file holds, from which to go on."""
-        self._held = _Held(steps={key: array.shape[1] for key, array in snapshot.steps().items()})
+        """Note what the file holds, from which to go on. The next write drops any other steps."""
+        steps = dict.fromkeys(self.connection.execute("SELECT DISTINCT epoch, name FROM steps"), 0)
+        self._held = _Held(steps=steps | {key: array.shape[1] for key, array in snapshot.steps().items()})
         self._revision = self._others_revision()
         self.connection.execute("PRAGMA secure_delete = OFF")  # Or dropping an epoch would rewrite it twice.
 
@@ -174,9 +175,9 @@ class Store:
             execute("DELETE FROM journal")
             held = _Held(page.tree, 0, frozenset(used), self._append(page.snapshot.steps()))
         if entries := merged(page.entries[held.entries : update.entries]):
-            data = plain_data.dumps(plain_data.tree_of(entries))
+            data = plain_data.dumps(plain_data.tree_of(entries, list[Entry]))
             execute("INSERT INTO journal VALUES (?, ?)", (zlib.crc32(data), data))
-        self._put("recent", plain_data.dumps(plain_data.tree_of(update.recent)))
+        self._put("recent", plain_data.dumps(plain_data.tree_of(update.recent, list[Entry])))
         self._put("run", json.dumps(update.run).encode())
         self._put("result", json.dumps(_header(update) | {"warm_up": keep(update.rows.warm_up)}).encode())
         for name in names - used - held.arrays:
@@ -201,10 +202,15 @@ class Store:
 
 def _header(update: Update) -> dict[str, Any]:
     """What `load_checkpoint` reads."""
-    rows, state = update.rows, update.page.snapshot.shown
+    rows, state, old = update.rows, update.page.snapshot.shown, update.page.snapshot.inheritance
+    epoch, first = 0, 0
+    if old and rows.draws is old.draws:
+        epoch = INHERITED
+    elif state:
+        epoch, first = state.epoch.index, rows.facts["burn_in"] - state.dropped - (old.steps if old else 0)
     return {
-        "epoch": int(state.epoch.index) if state else 0,
-        "first": int(rows.facts["burn_in"] - state.dropped) if state else 0,
+        "epoch": int(epoch),
+        "first": int(first),
         "shape": rows.draws.shape,
         "parameters": [asdict(slot) for slot in rows.parameters],
         "by_products": [asdict(slot) for slot in rows.by_products],

@@ -10,7 +10,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from metrowalk.sampling.density import Density, Part
+from metrowalk.sampling.evaluation.density import Density, Part
 from metrowalk.sampling.workers import remote
 from metrowalk.sampling.workers.blas import one_blas_thread
 from metrowalk.sampling.workers.evaluators import NOTHING, Caller

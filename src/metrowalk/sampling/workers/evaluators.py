@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from metrowalk.sampling.density import PART_SECONDS, Part, Values
+from metrowalk.sampling.evaluation.density import PART_SECONDS, Part, Values
 
 SHORTEST_TASK = 0.015  # Seconds, beside which the cost of sending a task is small.
 LONGEST_TASK = 0.8 * PART_SECONDS  # So that few are handed back unfinished.
@@ -43,17 +43,23 @@ class Crew(Protocol):
     def abandon(self, future: Future[Any]) -> None: ...
 
 
+def _tried(part: Part) -> int:
+    """Its rows, with the one that raised."""
+    return len(part.values) + (part.error is not None)
+
+
 @dataclass
 class Alone:
     caller: Caller
     width: int = 1
+    useful_width: int = 1
 
     def parts(self, x: np.ndarray, strict: bool) -> Parts:
         begin = 0
         while begin < len(x):
             part = self.caller.attempt(x[begin:], strict)
             yield begin, part
-            begin += len(part.values)
+            begin += _tried(part)
 
     def copies(self) -> None:
         """It has none."""
@@ -83,12 +89,16 @@ class Pool:
         """The seconds that a row has taken of late; inf before the first."""
         return self._seconds / self._rows if self._rows else math.inf
 
+    @property
+    def useful_width(self) -> int:
+        return self.width if self.cost >= CHEAP_CALL else 1
+
     def parts(self, x: np.ndarray, strict: bool) -> Parts:
         begin, cost = 0, self.cost
         if self._local is not None and cost < CHEAP_CALL and cost * len(x) < CHEAP_BATCH:
             part = self._timed(self._local.attempt(x, strict, 2 * CHEAP_BATCH))
             yield 0, part
-            begin = len(part.values)
+            begin = _tried(part)
         if begin < len(x):
             yield from self._shared(x, strict, deque(self._cut(begin, len(x))))
 
@@ -109,8 +119,8 @@ class Pool:
                     continue
                 (begin, end), part = running.pop(future), self._timed(self._crew.collect(future))
                 yield begin, part
-                if begin + len(part.values) < end:
-                    waiting.extendleft(self._cut(begin + len(part.values), end))
+                if begin + _tried(part) < end:
+                    waiting.extendleft(self._cut(begin + _tried(part), end))
         finally:
             self.width = self._crew.width
             for future in running:

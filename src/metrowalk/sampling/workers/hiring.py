@@ -2,19 +2,22 @@
 
 import os
 import sys
+from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
 from metrowalk.parameters.slot import Slot
-from metrowalk.sampling.chains import CompiledDriver, Driver
-from metrowalk.sampling.density import Density
-from metrowalk.sampling.epoch import Epoch
-from metrowalk.sampling.jitted import Jitted, is_jitted
+from metrowalk.sampling import slow_calls
+from metrowalk.sampling.evaluation.density import Density
+from metrowalk.sampling.evaluation.running import Call
+from metrowalk.sampling.evaluation.target import Evaluator, Target
+from metrowalk.sampling.mcmc.chains import CompiledDriver, Driver
+from metrowalk.sampling.mcmc.epoch import Epoch
+from metrowalk.sampling.mcmc.jitted import Jitted, is_jitted
 from metrowalk.sampling.settings import Settings
-from metrowalk.sampling.target import Evaluator, Target
 from metrowalk.sampling.workers import blas, remote
 from metrowalk.sampling.workers.crews import Parcel, Processes, Threads
 from metrowalk.sampling.workers.evaluators import CHEAP_CALL, Alone, Pool
@@ -25,12 +28,29 @@ MOST_WORKERS = 1024  # On one machine: a typing slip should not take it down.
 @dataclass(frozen=True)
 class Staff:
     evaluator: Evaluator
+    running: Callable[[float], list[Call]] | None  # The calls of at least some seconds, if we can see them.
     compiled: tuple[Jitted, Executor | None, Pool] | None = None  # With a density for the compiled loop.
 
     def driver(self, target: Target, settings: Settings, by_products: tuple[Slot, ...]) -> Driver:
         if self.compiled is None or callable(settings.proposal):
             return Driver(target, settings, by_products)
         return _JittedDriver(target, settings, by_products, *self.compiled)
+
+
+@dataclass
+class _Reports:
+    """The long calls in this process, and those that our own processes have told of."""
+
+    density: Density
+    queue: Any
+    _latest: dict[int, list[Call]] = field(default_factory=dict)
+
+    def longer_than(self, seconds: float) -> list[Call]:
+        while not self.queue.empty():
+            process, calls = self.queue.get()
+            self._latest[process] = calls
+        theirs = [call for calls in self._latest.values() for call in calls]
+        return self.density.running.longer_than(seconds) + theirs
 
 
 @dataclass
@@ -72,29 +92,33 @@ def hire(density: Density, workers: Any, stack: ExitStack) -> Staff:
     if workers is not None:  # Calls made here must round as those in workers do.
         blas.one_blas_thread.look_again()
         stack.enter_context(blas.one_blas_thread())
+    here = density.running.longer_than
     compiled = is_jitted(density.function) and not density.vectorized
     if isinstance(workers, ThreadPoolExecutor):
         crew = Threads(workers, _size(workers), Jitted(density) if compiled else density, capped=True)
-        return Staff(Pool(crew, None, density.vectorized))
+        return Staff(Pool(crew, None, density.vectorized), here)
     if not (workers is None or isinstance(workers, Integral)):
         processes = _users_processes(workers, Parcel.of(density), stack)
-        return Staff(Pool(processes, None, density.vectorized, original=density))
+        return Staff(Pool(processes, None, density.vectorized, original=density), None)
     if compiled:
         count, jitted = int(workers or cores()), Jitted(density)
         threads = ThreadPoolExecutor(count, "metrowalk")
         stack.callback(threads.shutdown, cancel_futures=True)
         pool = Pool(Threads(threads, count, jitted, capped=workers is not None), jitted, vectorized=False)
-        return Staff(pool, (jitted, threads if count > 1 else None, pool))
+        return Staff(pool, here, (jitted, threads if count > 1 else None, pool))
     if workers is None or workers == 1:
-        return Staff(Alone(density))
-    processes = _own_processes(int(workers), Parcel.of(density), stack)
-    return Staff(Pool(processes, density, density.vectorized, original=density))
+        return Staff(Alone(density), here)
+    processes, reports = _own_processes(int(workers), density, stack)
+    return Staff(Pool(processes, density, density.vectorized, original=density), reports.longer_than)
 
 
-def _own_processes(count: int, parcel: Parcel, stack: ExitStack) -> Processes:
+def _own_processes(count: int, density: Density, stack: ExitStack) -> tuple[Processes, _Reports]:
     from loky import ProcessPoolExecutor
+    from loky.backend import get_context
 
-    arguments = parcel.token, [parcel.pickled], os.getpid()
+    parcel, queue = Parcel.of(density), get_context().SimpleQueue()
+    stack.callback(queue.close)
+    arguments = parcel.token, [parcel.pickled], os.getpid(), queue, slow_calls.SLOW_SECONDS
     executor = ProcessPoolExecutor(
         count, initializer=remote.start_process, initargs=arguments, env=blas.ENVIRONMENT
     )
@@ -106,7 +130,8 @@ def _own_processes(count: int, parcel: Parcel, stack: ExitStack) -> Processes:
     # The first task starts the processes. If Ctrl-C cut that short, loky would lose track of them.
     with ThreadPoolExecutor(1) as starter:
         starter.submit(executor.submit, int).result()
-    return Processes(executor, count, parcel, cancels=False)  # loky cannot kill a pool with cancelled tasks.
+    # loky cannot kill a pool with cancelled tasks.
+    return Processes(executor, count, parcel, cancels=False), _Reports(density, queue)
 
 
 def _users_processes(workers: Any, parcel: Parcel, stack: ExitStack) -> Processes:

@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
-from metrowalk.sampling.density import Density, Part, Values
+from metrowalk.sampling.evaluation.density import Density, Part, Values
 from metrowalk.sampling.workers.blas import one_blas_thread
 
 MOST_DENSITIES = 4  # A worker that outlives its runs keeps those that it used last.
 ORPHAN_SECONDS = 0.5
+REPORT_SECONDS = 0.5
 
 _densities: dict[str, Density | bytes] = {}
 _lock = threading.Lock()
@@ -32,12 +33,25 @@ class Reply(NamedTuple):
     trace: str = ""
 
 
-def start_process(token: str, parcel: list[bytes], parent: int) -> None:
+def start_process(token: str, parcel: list[bytes], parent: int, reports: Any, seconds: float) -> None:
     """Set up a process of our own. It takes the density out of `parcel`, which loky holds on to."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the parent acts on it.
     if os.name == "posix":
         threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     install(token, parcel.pop())
+    threading.Thread(target=_report, args=(token, reports, seconds), daemon=True).start()
+
+
+def _report(token: str, reports: Any, seconds: float) -> None:
+    """Tell the parent, on the queue `reports`, when a call has lasted `seconds`, and when it is over."""
+    told: list[float] = []
+    while True:
+        time.sleep(REPORT_SECONDS)
+        density = _densities.get(token)
+        calls = density.running.longer_than(seconds) if isinstance(density, Density) else []
+        if (now := [call.began for call in calls]) != told:
+            reports.put((os.getpid(), calls))
+            told = now
 
 
 def _end_with(parent: int) -> None:

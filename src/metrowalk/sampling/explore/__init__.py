@@ -1,0 +1,1 @@
+"""Where the mass is: the search for modes, and the coverage check."""

@@ -1,0 +1,1 @@
+"""The Metropolis-Hastings kernel, its moves, and who drives it."""

@@ -1,0 +1,1 @@
+"""The run: its loop, its state, when it stops, and its verdict."""
