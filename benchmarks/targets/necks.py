@@ -248,6 +248,40 @@ def local_level() -> Target:
     return on_grids(log_density, params, Grid(log_marginal, axes))
 
 
+def state_space() -> Target:
+    """Twelve steps of an autoregression of unknown coefficient, seen with noise.
+    As the step shrinks, each state is pinned to the coefficient times the last, so the neck is curved.
+    """
+    rng, count, error = np.random.default_rng(5), 12, 0.7
+    states = [rng.normal()]
+    for _ in range(count - 1):
+        states.append(0.8 * states[-1] + rng.normal(0, 0.5))
+    y = np.array(states) + rng.normal(0, error, count)
+
+    def log_density(rho, step, state):
+        moves = normals(state[1:] - rho * state[:-1], step)
+        return normal(state[0], 1) + moves + normals(y - state, error) - step
+
+    def log_marginal(rho, log_step):
+        # The Kalman filter.
+        mean, variance, total = 0 * rho, 1 + 0 * log_step, log_step - np.exp(log_step)
+        for datum in y:
+            total = total + normal(datum - mean, np.sqrt(variance + error**2))
+            gain = variance / (variance + error**2)
+            mean, variance = (
+                rho * (mean + gain * (datum - mean)),
+                rho**2 * gain * error**2 + np.exp(2 * log_step),
+            )
+        return np.where(abs(rho) < 1, total, -inf)
+
+    axes = [
+        Axis("rho", of("rho"), cells([-1, 1], [300])),
+        Axis("log step", log_of("step"), cells([-25, -7, 3], [30, 220])),
+    ]
+    params = {"rho": mw.Real(-1, 1), "step": mw.Real(0), "state": mw.Real(shape=count)}
+    return on_grids(log_density, params, Grid(log_marginal, axes))
+
+
 TARGETS = [
     group_variance,
     walled_groups,
@@ -259,4 +293,5 @@ TARGETS = [
     lasso,
     noisy_predictor,
     local_level,
+    state_space,
 ]
