@@ -29,6 +29,7 @@ LEAST_GAIN = 0.08  # The share of the loss that a step must remove for another t
 CURVE_MERIT = 0.6  # A curve must gain more than a line, which is likelier to hold beyond the points.
 HUB_TERMS = 12
 MOST_SHIFT = 2.0  # Of a component in one fit, in its SDs. Beyond the points, a fit could claim any mass.
+BLOCK, SWEEPS = 200, 4  # The terms that a large fit solves for at once, and its passes over them.
 STEP_WORK = 4e7  # The fixed cost of a step, in multiplications.
 
 
@@ -152,24 +153,36 @@ def _step(old: Fit, data: Data, start: Mixture) -> Fit:
     design = np.empty((1 + len(terms), len(residual)))
     design[0] = old.root
     scores.rows(terms, design[1:])
-    unit, gradient = np.sqrt(np.vecdot(design, design) + 1e-300), design @ residual
+    unit = np.sqrt(np.vecdot(design, design) + 1e-300)
     # Single precision is twice as fast, and its errors only slow the steps a little.
     design = np.divide(
         design, unit[:, None], out=np.empty(design.shape, np.float32 if len(design) > 200 else float)
     )
-    old = replace(old, work=old.work + STEP_WORK + design.size * (len(design) / 4 + 300))
+    blocks = _blocks(terms["coordinate"])
+    old = replace(old, work=old.work + STEP_WORK + design.size * (len(design) / len(blocks) / 4 + 300))
     # Where the points leave a coefficient open, it stays where it is.
     ridge = np.minimum(1, 1 / unit**2) * min(old.loss, 1) * 0.003 + 1e-10 + 20 * np.finfo(design.dtype).eps
-    gram = design @ design.T + np.diag(ridge)
     present = np.append(0.0, terms["coefficient"]) * unit
     merit = np.append(1.0, np.where(terms["form"] == PLAIN, 1.0, CURVE_MERIT))
     # What bends many coordinates is likely to bend one more.
     merit[1:] *= 1 + 3 * (np.bincount(c.terms["source"], minlength=c.dimension) >= HUB_TERMS)[terms["source"]]
-    room = int(old.count / 1.5) - 1 - len(free) - len(held)
+    ends = [1 + len(free), 1 + len(free) + len(held)]
+    room = int(old.count / 1.5) - ends[1]
+    # Backfitting: each block in turn is fitted to what the others leave.
+    parts = [design[block] for block in blocks]
+    grams = [rows @ rows.T + np.diag(ridge[block]) for rows, block in zip(parts, blocks, strict=True)]
+    aim, fitted = present.copy(), np.zeros((len(blocks), len(residual)))
     try:
-        aim = _stepwise(
-            gram, gradient / unit, present, 1 + len(free), 1 + len(free) + len(held), price, room, merit
-        )
+        for n in list(range(len(blocks))) * (SWEEPS if len(blocks) > 1 else 1):
+            rows, block = parts[n], blocks[n]
+            residual = residual + fitted[n]
+            gradient = (rows @ residual.astype(rows.dtype)).astype(float)
+            first, last = np.searchsorted(block, ends)
+            aim[block] = _stepwise(
+                grams[n], gradient, present[block], first, last, price, room // len(blocks), merit[block]
+            )
+            fitted[n] = (aim - present)[block].astype(rows.dtype) @ rows
+            residual -= fitted[n]
     except np.linalg.LinAlgError:
         return old
     for length in (1.0, 0.5, 0.2, 0.07, 0.02):
@@ -183,6 +196,15 @@ def _step(old: Fit, data: Data, start: Mixture) -> Fit:
         if new.loss + price / 2 * (new.component.size - c.size) * length < old.loss:
             return replace(new, work=old.work)
     return old
+
+
+def _blocks(coordinate: np.ndarray) -> list[np.ndarray]:
+    """The design's rows, by runs of coordinates, whose scores are nearly orthogonal. Row 0 is the level."""
+    if len(coordinate) < 3 * BLOCK:
+        return [np.arange(1 + len(coordinate))]
+    counts = np.bincount(coordinate)
+    block = np.append(0, ((np.cumsum(counts) - counts) // BLOCK)[coordinate])
+    return [np.flatnonzero(block == each) for each in np.unique(block)]
 
 
 def _stepwise(
