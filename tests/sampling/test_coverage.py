@@ -1,5 +1,7 @@
 """Before an epoch is kept, its proposal is made to cover the target's necks, or the run is refused."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -67,7 +69,8 @@ def test_it_is_the_coverage_check_that_covers_a_hierarchys_neck(runs, monkeypatc
         sample(proper_groups, GROUPS, vectorized=True, rng=seed)
     monkeypatch.setattr(growth, "cover", lambda learning: False)
     for seed in range(3):
-        sample(proper_groups, GROUPS, vectorized=True, rng=seed)
+        with contextlib.suppress(mw.NotConverged):  # A chain may stick in the neck.
+            sample(proper_groups, GROUPS, vectorized=True, rng=seed)
     missed = [uncovered(run, u, log_p) for run in runs]
     assert max(missed[:3]) < 0.003 < max(missed[3:])
 

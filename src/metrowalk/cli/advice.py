@@ -39,7 +39,8 @@ def in_flags(text: str, command: str, names: Container[str] = ()) -> str:
         if not is_code or name in names or name not in _arguments():
             return found[0]
         own = f"--{name.replace('_', '-')}"
-        if flag := own if own in flags else stand_ins.get(name):
+        # --starts takes an earlier run, and advice on starts is about points.
+        if flag := own if own in flags and name != "starts" else stand_ins.get(name):
             if value in ("None", "False"):
                 return f"{verb}no {flag}"
             return verb + (flag if value in (None, "", "True") else f"{flag} {value}")
