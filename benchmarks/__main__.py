@@ -11,9 +11,10 @@ def main() -> int:
     parser.add_argument(
         "--peers", metavar="FILE.json", help="keep the peers' call counts here, and reuse them"
     )
-    parser.add_argument("--data", metavar="FOLDER", help="the tables that many_parameters reads")
+    parser.add_argument("--data", metavar="FOLDER", help="the tables that many_parameters and nested read")
     options = parser.parse_args()
     stored = ["--peers", options.peers] if options.peers else []
+    data = [options.data] if options.data else []
     commands = [
         ["finite"],
         ["accuracy", options.posteriordb],
@@ -22,7 +23,9 @@ def main() -> int:
         ["seconds", options.posteriordb, *stored],
         ["calibration", "--shifted", "--rotated", "--limit", "120"],
         ["generated"],
-        ["many_parameters", *([options.data] if options.data else [])],
+        ["sbc"],
+        ["many_parameters", *data],
+        ["nested", *data],
         ["hard_peers", *stored],
         ["results"],
         ["parallel"],
