@@ -23,6 +23,7 @@ def main() -> int:
         ["seconds", options.posteriordb, *stored],
         ["calibration", "--shifted", "--rotated", "--limit", "120"],
         ["generated"],
+        ["ablation"],
         ["sbc"],
         ["many_parameters", *data],
         ["nested", *data],

@@ -49,6 +49,18 @@ def test_it_is_the_hops_that_find_it(monkeypatch):
     assert any(abs(np.median(result["period"]) - 4.23) > 0.01 for result in found)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_modes_that_stand_lower_than_the_flanks_of_others_are_found(seed):
+    """The eggbox. Its two corner peaks are quarters, with a fiftieth of the mass each."""
+
+    def likelihood(x):
+        return (2 + np.cos(x / 2).prod(axis=1)) ** 5
+
+    x = sample(likelihood, [stats.uniform(0, 10 * np.pi)] * 2, vectorized=True, rng=seed)["x"]
+    assert_chance((x < np.pi).all(axis=2), 0.02)
+    assert_chance((x > 9 * np.pi).all(axis=2), 0.02)
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_a_second_mode_in_one_of_many_coordinates_is_found(seed):
     def density(x):

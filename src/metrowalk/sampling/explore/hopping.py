@@ -30,7 +30,7 @@ UNSEEN, MOST_UNSEEN = (
 )  # Shares of the mass: at which the search stops, and above which it has failed.
 PLAIN = 0.15  # The share of the range that a mode must span to be a plain, on which narrow basins may lie.
 LOOSE = 0.04  # The same, for a coordinate to be worth redrawing within a basin.
-NEAR = 4  # SDs, within which a point is in a mode's basin.
+NEAR, FLANK = 4, 12  # SDs, within which a point is in a mode's basin, and may be on its flank.
 
 
 def scan(search: Landscape, mode: Mode, chosen: np.ndarray) -> np.ndarray:
@@ -82,19 +82,20 @@ class Hopping:
     hits: list[np.ndarray] = field(default_factory=list)  # The good hops into known basins.
     blind: int = 0  # The hops that were aimed at no known mode.
 
-    def near(self, points: np.ndarray, modes: list[Mode]) -> np.ndarray:
+    def near(self, points: np.ndarray, modes: list[Mode], sds: float = NEAR) -> np.ndarray:
         """Which of the points are in the basin of which mode, as (point, mode)."""
         layout, rugged = self.search.target.layout, self.rugged
         center = np.array([mode.point[rugged] for mode in modes])
         sd = np.array([np.linalg.norm(mode.cov_factor[rugged], axis=1) for mode in modes])
         offset = layout.shortest(points[:, None, rugged] - center, rugged)
-        return (abs(offset) < NEAR * sd).all(axis=2)
+        return (abs(offset) < sds * sd).all(axis=2)
 
     def batch(self) -> None:
         search, layout, rng = self.search, self.search.target.layout, self.search.starts.rng
         modes = sorted(search.modes, key=lambda mode: -mode.log_mass)[:200]
         count = min(MOST_HOPS, HOPS * (1 + layout.dimension))
-        odds = 1 / (2 + np.arange(len(modes)))
+        mass = np.exp([mode.log_mass - modes[0].log_mass for mode in modes])
+        odds = np.maximum(2 / (2 + np.arange(len(modes))), np.sqrt(mass))
         parent = rng.choice(len(modes), count, p=odds / odds.sum())
         center = np.array([mode.point for mode in modes])
         redrawn = (
@@ -114,10 +115,14 @@ class Hopping:
         basins = self.near(points[rows], modes)
         below = np.array([mode.log_p for mode in modes]) - log_ps[rows, None]
         moved = ~(basins & narrow)[np.arange(len(rows)), parent[rows]]
-        for row in rows[moved & ~(basins & narrow & (below > 0)).any(axis=1)][: count // 10]:
-            taken = [Mode(points[n], 0.0, modes[parent[n]].cov_factor / NEAR, False) for n in chosen]
-            if len(chosen) < OPTIMISED and not (taken and self.near(points[[row]], taken).any()):
-                chosen.append(row)
+        # The flanks of known modes can stand higher than a lesser one, so some climbs begin well clear of them.
+        for known, most in (basins, OPTIMISED - 2), (self.near(points[rows], modes, FLANK), OPTIMISED):
+            for row in rows[moved & ~(known & narrow & (below > 0)).any(axis=1)][: count // 10]:
+                if len(chosen) == most:
+                    break
+                taken = [Mode(points[n], 0.0, modes[parent[n]].cov_factor / NEAR, False) for n in chosen]
+                if not (taken and self.near(points[[row]], taken).any()):
+                    chosen.append(row)
         # A hop into a known basin counts if it would have been climbed from, or has arrived already.
         good = (log_ps[rows] > log_ps[chosen].min(initial=np.inf)) | (basins & (below < 2)).any(axis=1)
         self.hits += list(points[rows[moved & good & basins.any(axis=1) & ~is_nearby[rows].any(axis=1)]])
