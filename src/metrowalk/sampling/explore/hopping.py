@@ -115,7 +115,7 @@ class Hopping:
         basins = self.near(points[rows], modes)
         below = np.array([mode.log_p for mode in modes]) - log_ps[rows, None]
         moved = ~(basins & narrow)[np.arange(len(rows)), parent[rows]]
-        # The flanks of known modes can stand higher than a lesser one, so some climbs begin well clear of them.
+        # The flanks of known modes can stand above a lesser mode, so some climbs begin clear of them.
         for known, most in (basins, OPTIMISED - 2), (self.near(points[rows], modes, FLANK), OPTIMISED):
             for row in rows[moved & ~(known & narrow & (below > 0)).any(axis=1)][: count // 10]:
                 if len(chosen) == most:

@@ -22,6 +22,7 @@ EXPLORING_TAIL = 0.3  # The share of those that come from its defensive part.
 MOST_ROUNDS = 30  # Of one component, between two epochs.
 MOST_STALLS = 3  # The first and the last bring rival axes, and the later ones more points.
 FIT_STEPS = 4
+COARSE = 0.5  # A loss at which some 40% of independence proposals are refused.
 MANY = 6  # Members. Beyond that, one that the others all but cover is not worth a coverage check.
 MOST_SLOPES = 500  # With more, a component whitens by its axes and leaves them out.
 TURNING_SPANS = 0.003, 0.7  # Of a difference, in SDs. The first is exact. Only the second sees a kink.
@@ -175,6 +176,20 @@ def _rivals(learning: Learning, c: Component, data: Data, stake: float, span: fl
     return tuple(rivals[::-1] if d > FEW else rivals)
 
 
+def _is_copy(learning: Learning, m: Member) -> bool:
+    """Whether `m` is the heaviest component, a local move away, and fits no better than that does.
+
+    A coarse fit of many coordinates is thin in countless directions, and no few components can mend that.
+    """
+    fitted, d = learning.fitted, learning.layout.dimension
+    main = fitted.members[int(fitted.mass.argmax())]
+    if d <= 2 * FEW or not COARSE < main.loss < m.loss * 2:
+        return False
+    own, other = (mixture([each.component], tail=0.01) for each in (m, main))
+    u = own.draws(50, learning.probe.rng)
+    return bool(np.median(own.log_density(u) - other.log_density(u)) < d / 5)
+
+
 def _prune(learning: Learning, candidates: list[int]) -> None:
     """Drop the candidates without which the weights would be no worse, and rest those that help little."""
     fitted, learned, members = learning.fitted, learning.learned, list(learning.fitted.members)
@@ -186,7 +201,7 @@ def _prune(learning: Learning, candidates: list[int]) -> None:
         m, mass, total = members[k], fitted.mass[k], ratio.sum(axis=1) + 1 / 300
         gain = weight @ (1 / np.maximum(total - ratio[:, k], 1 / 300) - 1 / total)
         negligible = m.component.log_mass < learning.log_least - 1.5 and not m.active
-        if (gain < 1.5 * mass or negligible) and mass < fitted.mass.max():
+        if mass < fitted.mass.max() and (gain < 1.5 * mass or negligible or _is_copy(learning, m)):
             ratio[:, k] = 0.0
             gone.append(k)
         elif gain < min(0.2, 20 * mass) and mass < fitted.mass.max():
