@@ -24,6 +24,7 @@ MECHANISMS: dict[str, tuple[str, Callable[..., Any]]] = {
     "add_modes": ("run.growth.add_modes", lambda *_: False),
     "rivals": ("run.refit._rivals", lambda *_: ()),
     "prune": ("run.refit._prune", lambda *_: None),
+    "is_copy": ("run.refit._is_copy", lambda *_: False),
     "fall_back": ("run.warm_up.fall_back", lambda *_: None),
     "hop": ("explore.waves.hop", lambda *_: 0.0),
     "scan": ("explore.waves.scan", lambda search, mode, chosen: np.zeros(len(chosen), int)),

@@ -6,6 +6,7 @@ from scipy import special, stats
 
 import metrowalk as mw
 from metrowalk.sampling.explore.optimise import Curvature
+from metrowalk.sampling.proposal import fit
 from metrowalk.sampling.run import refit
 from tests.sampling.support import assert_evidence, assert_law, assert_mean, refused, sample
 
@@ -56,6 +57,32 @@ def test_a_hierarchy_needs_few_slopes(monkeypatch):
     grid = np.arange(0.001, 5, 0.002)
     log_mass = stats.norm.logpdf(y[:, None], 1, np.hypot(1, grid)).sum(axis=0) - grid**2 / 2
     assert_mean(result["tau"], special.softmax(log_mass) @ grid)
+
+
+def test_a_coarse_fit_of_many_coordinates_is_not_patched_with_copies_of_itself():
+    rng = np.random.default_rng(0)
+    design = rng.normal(size=(70, 30))
+    design *= np.sign(design @ rng.normal(0, 0.5, 30) - rng.logistic(size=70))[:, None]
+
+    def density(x):
+        return -np.logaddexp(0, -x @ design.T).sum(axis=1) - (x * x).sum(axis=1) / 8
+
+    result = sample(density, np.zeros(30), vectorized=True, ess=400)
+    x = result["x"]
+    gradient = special.expit(-x @ design.T) @ design - x / 4
+    assert_mean((x * gradient).mean(axis=2), -1.0)  # Stein's identity.
+    assert result.evaluations < 80_000  # With the copies, 85,000 to 125,000.
+
+
+def test_a_fit_by_blocks_recovers_a_law_that_a_whole_one_does(monkeypatch):
+    def density(x):
+        return (-x - np.exp(-x)).sum(axis=1)
+
+    whole = sample(density, np.zeros(30), vectorized=True)
+    monkeypatch.setattr(fit, "BLOCK", 12)
+    result = sample(density, np.zeros(30), vectorized=True)
+    assert_law(result["x"][..., 0], stats.gumbel_r())
+    assert result.evaluations < 1.5 * whole.evaluations
 
 
 def test_a_normal_of_250_parameters_takes_one_hessian():
