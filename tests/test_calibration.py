@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.calibration import WRONG, calibrate
 from benchmarks.targets import TARGETS
+from benchmarks.targets.generated import problem
 
 QUICK = [
     "arcsine",
@@ -52,4 +53,11 @@ def test_a_default_run_is_right(name, seed):
 def test_no_chain_starts_on_the_axis_of_a_funnel(seed):
     """With these seeds a climber stays where every group equals the mean, and tau can shrink for ever."""
     run = calibrate(TARGETS["centred_schools"](), seed)
+    assert run.verdict == "right", run.note
+
+
+@pytest.mark.parametrize("seed", [398475501, 398475565])
+def test_a_box_is_searched_on_where_the_only_mode_so_far_is_a_kink(seed):
+    """Fewer than one start in ten leads to the second mode of these."""
+    run = calibrate(problem(seed).target(), seed)
     assert run.verdict == "right", run.note

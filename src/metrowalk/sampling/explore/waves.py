@@ -19,7 +19,7 @@ def search_widely(search: Landscape, first: np.ndarray, effort: float) -> tuple[
     layout, starts = search.target.layout, search.starts
     started, wave, tops = 0, _wave(layout), np.zeros(layout.dimension, int)
     ranged = np.isfinite(starts.from_priors(1)[0]) & ~layout.integer & (starts.given is None)
-    while _wants_more(search, started, effort) and tops.max() < RUGGED_TOPS:
+    while _wants_more(search, started, effort, ranged.all()) and tops.max() < RUGGED_TOPS:
         best, count = search.credible()[0], max(wave, started // 4)
         # The second wave surrounds the best mode, on that mode's scale. The others surround the start.
         if near := started == wave and not search.is_rugged():
@@ -61,7 +61,7 @@ def _wave(layout: Layout) -> int:
     return int(np.clip((WAVE * 16 // layout.dimension) ** 2 // WAVE // 2 * 2, 6, WAVE))
 
 
-def _wants_more(search: Landscape, started: int, effort: float) -> bool:
+def _wants_more(search: Landscape, started: int, effort: float, boxed: bool) -> bool:
     layout = search.target.layout
     if search.exhausted or isinstance(search.starts.given, np.ndarray):
         return search.starts.rows_left > 0 and not search.exhausted
@@ -70,6 +70,8 @@ def _wants_more(search: Landscape, started: int, effort: float) -> bool:
     most = MOST_STARTS
     if not search.credible()[0].sharp:  # Tops along a ridge or a funnel never end, and are no modes.
         most, several = 2 * _wave(layout) * (layout.dimension <= FEW // 2), False
+        # Nor do arrivals at a hint tell how much of a box leads elsewhere.
+        cheap |= boxed and search.target.tally.evaluations < effort * DEAR
     return started < (CHEAP_STARTS if cheap else _wave(layout) * (1 + several)) or (
         started < most
         and (
