@@ -6,6 +6,7 @@ from scipy import special, stats
 
 import metrowalk as mw
 from metrowalk.sampling.explore import waves
+from metrowalk.sampling.run import state
 from tests.sampling.support import assert_chance, assert_evidence, assert_law, refused, sample
 
 TIMES = np.sort(np.random.default_rng(3).uniform(0, 1100, 40))
@@ -110,3 +111,21 @@ def test_a_rate_on_a_plateau_is_not_probed_where_a_solver_would_stall(seed):
 def test_a_mode_far_beyond_the_first_range_of_a_log_is_reached():
     law = stats.lognorm(0.1, scale=1e9)
     assert_law(sample(lambda x: law.logpdf(x), {"x": mw.Real(0)}, vectorized=True)["x"], law)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_search_of_a_wide_hierarchy_ends_in_its_bulk_and_not_down_its_neck(seed, monkeypatch):
+    y = np.random.default_rng(0).normal(1, 1.5, 30)
+
+    def density(mu, tau, theta):
+        squares = ((theta - mu[:, None]) / tau[:, None]) ** 2 + (theta - y) ** 2
+        return -(squares.sum(axis=1) + tau**2 / 4 + mu**2 / 25) / 2 - 30 * np.log(tau)
+
+    def stop(layout, survey):
+        raise LookupError(survey.center[0, 1])
+
+    monkeypatch.setattr(state, "first_fit", stop)
+    params = {"mu": mw.Real(), "tau": mw.Real(0), "theta": mw.Real(shape=30)}
+    with pytest.raises(LookupError) as log_tau:
+        sample(density, params, vectorized=True, rng=seed, max_evaluations=None)
+    assert abs(log_tau.value.args[0]) < 3

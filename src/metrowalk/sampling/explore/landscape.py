@@ -141,7 +141,7 @@ class Landscape:
         layout = self.target.layout
         self.start_values += (log_ps - layout.constrain(points)[1]).tolist()
         axes = int(np.count_nonzero(~layout.integer))
-        sharp = [mode for mode in self.credible() if mode.sharp or axes > FEW]
+        sharp = [mode for mode in self.credible() if mode.sharp or (axes > FEW and not self.necks)]
         cov_factor = (
             sharp[0].cov_factor[:, :axes] if sharp else 0.1 * np.eye(layout.dimension)[:, ~layout.integer]
         )
@@ -174,6 +174,11 @@ class Landscape:
         for row in np.argsort(-ascent.top.log_p, kind="stable"):
             if ascent.top.number[row] >= 0 or self.modes[0].sharp:
                 self.record((ascent.bulk if collapsed[row] else ascent.top)[[row]], is_top=not collapsed[row])
+        if axes > MANY and self.modes and not self.credible()[0].sharp:
+            # Rounding ends so steep a neck before its mass is seen to collapse. The bulk is on the way.
+            mass = ascent.bulk.log_p + np.linalg.slogdet(ascent.bulk.cov_factor[:, ~layout.integer])[1]
+            if ascent.bulk.log_p[mass.argmax()] < self.credible()[0].log_p - 2 * axes:
+                self.record(ascent.bulk[[mass.argmax()]], is_top=False)
         if not self.modes:  # The chains must begin somewhere.
             self.add(describe(self.log_density, layout, first, sharp=False))
 
