@@ -234,6 +234,12 @@ def test_an_improper_density_is_soon_refused_by_name(density, rate):
     assert error.result.evaluations < 50_000
 
 
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_an_endless_ridge_is_not_taken_for_a_neck(seed):
+    error = refused(lambda a, b: -((a + b) ** 2), {"a": mw.Real(), "b": mw.Real()}, rng=seed)
+    assert "a, b is lost in rounding" in error.result.problems[0]
+
+
 def test_a_pair_known_only_by_its_product_is_refused_by_name():
     error = refused(lambda a, b: -50 * (a * b - 1) ** 2, {"a": mw.Real(0), "b": mw.Real(0)})
     assert "away" in str(error) and error.result.evaluations < 50_000

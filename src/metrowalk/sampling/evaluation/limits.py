@@ -48,3 +48,17 @@ def runaway_problem(layout: Layout, entry: int, value: float) -> str:
         f"point can follow. It may have no finite integral there. Give {name} a prior that is lighter at the "
         "bound, or sample the log of its distance from the bound."
     )
+
+
+def ridge_problem(layout: Layout, x: np.ndarray, coordinates: np.ndarray) -> str:
+    involved = np.isin(np.arange(len(layout.entries)), layout.free[coordinates])
+    return (
+        f"The density's width in {entry_names(layout, involved)} is lost in rounding, at values up to "
+        f"{abs(x[:, involved]).max():.3g}. If only a combination of them is pinned down, they run away: give "
+        "each a proper prior. Otherwise subtract a constant, so that the values are nearer to 0."
+    )
+
+
+def entry_names(layout: Layout, chosen: np.ndarray) -> str:
+    names = [layout.labels[j] for j in np.flatnonzero(chosen)]
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")

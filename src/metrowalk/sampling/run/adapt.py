@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from metrowalk.sampling.evaluation.limits import ridge_problem
 from metrowalk.sampling.proposal.archive import STATES
 from metrowalk.sampling.proposal.axes import linear_factor
 from metrowalk.sampling.proposal.component import normal
@@ -18,6 +19,7 @@ LEAST_SAVING = 0.07  # The share of the cost that more components must save, for
 NOISE_PAIRS = 60
 MOST_MEMBERS = 200
 HAIR = 1e-10  # A width, relative to the coordinates, at which fits begin to drown in rounding.
+FAR = 1e6  # A coordinate that is large enough to have run away.
 UNDERFLOW = 1e-50  # A neck's width, over the whole target's, whose square is soon to leave floating point.
 NECK_CURE = (
     "If it is the scale of a hierarchical model, give it a proper prior, and write the model non-centred: "
@@ -131,6 +133,9 @@ def _endless_neck(learning: Learning) -> str | None:
         width = np.nan_to_num(abs(fitted.q.points(k, z) - u), nan=np.inf)
         narrow = ((width < HAIR * abs(u) + UNDERFLOW * sd) & (width < 1e-5 * sd)).all(axis=1)
         if (weight[rows] / chance) @ narrow > 4 * negligible_mass(learning.ess):
+            # Far out along a ridge the width is as it was, and it is the floats that have grown coarse.
+            if len(far := np.flatnonzero(abs(u[narrow][0]) > FAR)):
+                return ridge_problem(learning.layout, learning.layout.constrain(u[narrow])[0], far)
             return (
                 f"The density keeps narrowing down to {_place(learning, u[narrow][0])}, beyond what floating "
                 f"point can follow. It may have no finite integral there. {NECK_CURE}"

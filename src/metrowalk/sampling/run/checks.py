@@ -8,7 +8,13 @@ import numpy as np
 from metrowalk.parameters.layout import Layout
 from metrowalk.parameters.transform import CIRCLE, INTEGER
 from metrowalk.results.diagnostics import diagnose
-from metrowalk.sampling.evaluation.limits import EPSILON, at_limits, runaway_problem
+from metrowalk.sampling.evaluation.limits import (
+    EPSILON,
+    at_limits,
+    entry_names,
+    ridge_problem,
+    runaway_problem,
+)
 from metrowalk.sampling.proposal.mixture import mixture
 from metrowalk.sampling.run.learning import Learned
 from metrowalk.sampling.run.rounding import near_noise
@@ -123,11 +129,6 @@ def _longer(settings: Settings) -> str:
     return "Ask for more draws" if settings.draws else "Raise max_evaluations"
 
 
-def _names(layout: Layout, chosen: np.ndarray) -> str:
-    names = [layout.labels[j] for j in np.flatnonzero(chosen)]
-    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
-
-
 def _mixing(
     layout: Layout, settings: Settings, draws: np.ndarray, offered: np.ndarray
 ) -> tuple[float, float, list[str]]:
@@ -157,19 +158,19 @@ def _mixing(
     problems = []
     stuck, apart, short = still & ~fixed, (r_hat > R_HAT_LIMIT) & ~still, (ess < settings.ess) & ~still
     if stuck.any():
-        problems.append(f"The chains never moved in {_names(layout, stuck)}. To cure that, {cure}.")
+        problems.append(f"The chains never moved in {entry_names(layout, stuck)}. To cure that, {cure}.")
     if apart.any():
         worst = int(np.where(apart, r_hat, 0).argmax())
         means = columns[worst].mean(axis=1)
         problems.append(
-            f"The chains disagree on {_names(layout, apart)}, or still drift: R-hat for "
+            f"The chains disagree on {entry_names(layout, apart)}, or still drift: R-hat for "
             f"{layout.labels[worst]} is {r_hat[worst]:.3f}, above {R_HAT_LIMIT}, with chain means from "
             f"{means.min():.4g} to {means.max():.4g}. {longer}; if it stays high, {cure}."
         )
     if short.any():
         worst = int(np.where(short, ess, np.inf).argmin())
         problems.append(
-            f"Too few effective draws of {_names(layout, short)}: the {chains * length:,} draws of "
+            f"Too few effective draws of {entry_names(layout, short)}: the {chains * length:,} draws of "
             f"{layout.labels[worst]} are worth {ess[worst]:,.0f}, short of {settings.ess:,.0f}. "
             "That would take about "
             f"{float(f'{chains * length * settings.ess / max(ess[worst], 1):.2g}'):,.0f} draws. {longer}."
@@ -193,12 +194,7 @@ def _unresolved(layout: Layout, x: np.ndarray) -> list[str]:
     _, spread, axes = np.linalg.svd(floats - floats.mean(axis=0), full_matrices=False)
     if spread[-1] / np.sqrt(len(u)) > 30:
         return []
-    involved = np.isin(np.arange(len(layout.entries)), layout.free[real[abs(axes[-1]) > 0.1]])
-    return [
-        f"The density's width in {_names(layout, involved)} is lost in rounding, at values up to "
-        f"{abs(x[:, involved]).max():.3g}. If only a combination of them is pinned down, they run away: give "
-        "each a proper prior. Otherwise subtract a constant, so that the values are nearer to 0."
-    ]
+    return [ridge_problem(layout, x, real[abs(axes[-1]) > 0.1])]
 
 
 def _unvisited(layout: Layout, learned: Learned, x: np.ndarray, ess: float) -> list[str]:
