@@ -33,7 +33,8 @@ MECHANISMS: dict[str, tuple[str, Callable[..., Any]]] = {
         "explore.survey.spikes_at_zero",
         lambda log_density, layout, mode: (np.empty((0, layout.dimension)), np.empty(0)),
     ),
-    "short_cut": ("explore.landscape.Landscape.short_cut", lambda *_: None),
+    "short_cuts": ("explore.short_cuts.Referee._test", lambda *_: None),
+    "at_bulk": ("explore.landscape.at_bulk", lambda measure, layout, mode: mode),
     "local_normal": (  # Its caller needs a component, and gets its own first guess.
         "run.growth.local_normal",
         lambda probe, cov_factor, point, log_p, *_: normal(

@@ -188,7 +188,8 @@ class Replay:
         i = self.proposal.turns[math.floor(uniform * len(self.proposal.turns))]
         candidate, step = u.copy(), self.proposal.step[i, i] * t
         if i not in self.wraps:
-            candidate[i] += step
+            is_log = self.proposal.coordinates[i]["kind"] != 0
+            candidate[i] += np.clip(step, -12, 12) if is_log else step
             return candidate
         is_integer, begin, width = self.wraps[i]
         if is_integer:  # A whole step that never comes back to the same value.

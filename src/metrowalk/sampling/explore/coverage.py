@@ -27,6 +27,7 @@ PUSH, SETTLE, STRIDE = range(
 )  # The kinds of step: along the axis, pCN across it, and on the way it has come.
 HELD_UP = 0.1  # The size of a push below which the map is taken to have failed, and strides take its place.
 LEAST_SIZE = 0.01
+RELIEF = 1.5  # In the log, by which others must outweigh a walker's component, and be clear of thin.
 
 
 def edges(
@@ -76,13 +77,14 @@ class Walkers:
         return z
 
     def _weights(self, rows: np.ndarray, u: np.ndarray, log_p: np.ndarray) -> np.ndarray:
-        """log p over the normal part of each walker's component, and log p/q."""
+        """log p over the normal part of each walker's component, over q, and over heavier normal parts."""
         q, k, parts, wrapped = self.q, self.k[rows], self.q.log_parts(u), self.probe.target.layout.wrapped(u)
         own = parts[np.arange(len(rows)), k, 0] - np.log(q.share[k, 0])
         log_q = (
             log_sum_exp(parts.reshape(len(rows), q.share.size)) if wrapped is u else q.log_density(wrapped)
         )
-        log_w = np.column_stack([log_p - own, log_p - log_q])
+        others = log_sum_exp(np.where(q.share[:, 0] > q.share[k, :1], parts[..., 0], -1e300))
+        log_w = np.column_stack([log_p - own, log_p - log_q, log_p - others])
         return np.where(np.isfinite(log_w), log_w, -np.inf)
 
     def log_mass(self, rows: np.ndarray) -> np.ndarray:
@@ -90,8 +92,13 @@ class Walkers:
         depth = self.z[rows, self.axis[rows]]
         return self.log_w[rows, 0] - depth**2 / 2 + np.log(np.maximum(abs(depth) / 8, 0.4))
 
+    def is_relieved(self, rows: np.ndarray, thin: float) -> np.ndarray:
+        """Whether heavier components have taken over there. They have walkers of their own."""
+        own, _, others = self.log_w[rows].T
+        return (others < thin - RELIEF) & (others < own - np.log(self.q.share[self.k[rows], 0]) - RELIEF)
+
     def step(self, rows: np.ndarray, kind: np.ndarray, tilt: float) -> None:
-        """Steps favour large weights, by their power `tilt`."""
+        """Steps favour large weights, by their power `tilt`, but small ones hold back no walker."""
         rng, z, d = self.probe.rng, self.z[rows], self.u.shape[1]
         b, noise = self.size[kind, rows, None], rng.standard_normal(z.shape)
         along, length = np.arange(d) == self.axis[rows, None], b * rng.uniform(0.5, 1.5, b.shape)
@@ -107,9 +114,11 @@ class Walkers:
 
         log_p = self.probe.log_density(self.probe.target.layout.wrapped(u))
         log_w = self._weights(rows, u, log_p)
-        own, whole = (log_w - self.log_w[rows]).T
+        own, whole, _ = (log_w - self.log_w[rows]).T
         own += (kind == PUSH) * ((d - 1) * log_scale[:, 0] + ((z**2 - new**2) * ~along).sum(axis=1) / 2)
-        log_ratio = np.where(strides, log_p - self.log_p[rows], own) + tilt * whole
+        log_ratio = np.where(strides, log_p - self.log_p[rows], own) + tilt * whole * (
+            (kind == SETTLE) | (whole > 0)
+        )
         moved = log_ratio > -rng.exponential(size=len(rows))
         size = self.size[kind, rows] * np.where(moved, 1.5, 0.6)
         self.size[kind, rows] = np.where(kind == PUSH, size, np.minimum(size, 1))
@@ -126,13 +135,17 @@ class Walkers:
         )
 
 
-def leads(walkers: Walkers, thin: float, log_least: float, tilt: float) -> tuple[np.ndarray, np.ndarray]:
-    """The point and log density at each walker's largest log p/q. A walker stops if that passes `thin`."""
+def leads(walkers: Walkers, thin: float, log_least: float, tilt: float) -> tuple[np.ndarray, ...]:
+    """The point and log density at each walker's largest log p/q, and whether it saw the mass fade.
+
+    A walker stops if that weight passes `thin`.
+    """
     count, d = walkers.u.shape
     rows, faded, best = np.arange(count), np.zeros(count, int), np.full((count, d + 2), -np.inf)
     for step in range(MOST_STEPS):
         log_mass, log_w = walkers.log_mass(rows), walkers.log_w[rows, 1]
-        faded[rows] = np.where(log_mass < log_least - FADED, faded[rows] + 1, 0)
+        relieved = walkers.is_relieved(rows, thin)
+        faded[rows] = np.where((log_mass < log_least - FADED) | relieved, faded[rows] + 1, 0)
         better = rows[((log_w > best[rows, -1]) & (log_mass > log_least - 1)) | (log_w >= thin)]
         best[better] = np.column_stack([walkers.u, walkers.log_p, walkers.log_w[:, 1]])[better]
         free = walkers.size[[PUSH, STRIDE]][:, rows].max(axis=0) > LEAST_SIZE
@@ -142,5 +155,5 @@ def leads(walkers: Walkers, thin: float, log_least: float, tilt: float) -> tuple
         size = walkers.size[:, rows]
         onward = np.where((size[PUSH] < HELD_UP) & (size[PUSH] < size[STRIDE]), STRIDE, PUSH)
         walkers.step(rows, np.where(((step % 2 == 0) & (faded[rows] == 0)) | (d == 1), onward, SETTLE), tilt)
-    best = best[best[:, -1] > -np.inf]
-    return walkers.probe.target.layout.wrapped(best[:, :d]), best[:, d]
+    found = best[:, -1] > -np.inf
+    return walkers.probe.target.layout.wrapped(best[found, :d]), best[found, d], faded[found] > 0

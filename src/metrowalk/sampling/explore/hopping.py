@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from metrowalk.sampling.explore.differences import conditional_sds
-from metrowalk.sampling.explore.landscape import HEAVY, Landscape
-from metrowalk.sampling.explore.modes import Mode
+from metrowalk.sampling.explore.landscape import Landscape
+from metrowalk.sampling.explore.modes import HEAVY, Mode
 
 SCAN = 32  # Points along one coordinate.
 PROMINENT = 0.5  # The dip in the log density that parts two tops of a scan.

@@ -7,23 +7,22 @@ import numpy as np
 from metrowalk.parameters.transform import ABOVE, BELOW, INCREMENT
 from metrowalk.sampling.evaluation.limits import roughness
 from metrowalk.sampling.evaluation.target import Target
-from metrowalk.sampling.explore.modes import Mode, describe, polish
-from metrowalk.sampling.explore.optimise import FEW, SETTLED_GAIN, Curvature, Optimisers, optimise
+from metrowalk.sampling.explore.bulk import at_bulk
+from metrowalk.sampling.explore.modes import HEAVY, Mode, describe, polish
+from metrowalk.sampling.explore.optimise import Curvature, optimise
+from metrowalk.sampling.explore.short_cuts import ENDED, Referee
 from metrowalk.sampling.explore.starts import Starts
+from metrowalk.sampling.explore.steps import Optimisers
 from metrowalk.sampling.proposal.mixture import log_sum_exp
 
-HEAVY = 7  # A mode within this of the best log mass may hold a thousandth of the whole.
 ARRIVALS = (
     4  # Once each mode has had this many optimisers, a like one has been missed with odds of about e^-4.
 )
 VALLEY = np.array([0.01, 0.03, 0.08, 0.15, 0.25, 0.38, 0.5, 0.62, 0.75, 0.9])
 FAR_LOG = 20  # Beyond e^20, a difference of large terms may be all rounding error.
 LOG_RANGE = 8.0  # Above the start, in a log: a factor of 3,000.
-MANY = 16  # Coordinates. With more, only two optimisers of a wave go unaided, and short cuts count too.
 EDGE = 0.04  # Of the priors' range.
 ROUGH_GAIN = 0.1  # At which later optimisers stop. Those that have found something new are polished.
-OWN_STEPS = 4  # Enough for an optimiser to fall into a basin of its own, if it started in one.
-WAY = np.array([[0.01, 0.05, 0.15], [0.35, 0.6, 0.85]])  # Where to look for a valley on the way to a mode.
 
 
 def credible_margin(dimension: int) -> float:
@@ -43,13 +42,10 @@ class Landscape:
     lowly: list[float] = field(
         default_factory=list
     )  # The log densities of tops too low to be worth describing.
-    necks: list[float] = field(
-        default_factory=list
-    )  # The log densities at which optimisers gave up in a funnel.
     start_values: list[float] = field(default_factory=list)  # The user's own, with no Jacobian.
     in_noise: int = 0  # The optimisers that ended where the density is only rounding error.
     exhausted: bool = False
-    steps: int = 0  # Of the present wave.
+    detours: int = 0  # The optimisers that had no straight way to a mode.
 
     def __post_init__(self) -> None:
         self.curvature, self.box = Curvature(self.log_density), self.target.layout.prior_box
@@ -94,111 +90,92 @@ class Landscape:
             if p.log_mass > least or (not p.sharp and abs(p.log_p - heaviest[0].log_p) < 1)
         ] or heaviest[:1]
 
-    def arrived(self, c: Optimisers) -> np.ndarray:
-        holds = [mode.holds(self.target.layout, c.point, c.log_p) for mode in self.modes if mode.sharp]
-        return np.any([np.zeros(len(c.log_p), bool), *holds], axis=0)
-
-    def hasten(self, c: Optimisers) -> np.ndarray:
-        """`arrived`, after every other step has let the optimisers take a short cut."""
-        self.steps += 1
-        if self.steps >= OWN_STEPS and self.steps % 2 == OWN_STEPS % 2:
-            self.short_cut(c, ~self.arrived(c))
-        is_late = bool(self.modes) and self.steps > 30 + min(3 * c.point.shape[1], 48)
-        return self.arrived(c) | (c.number < 0) | is_late
-
-    def short_cut(self, c: Optimisers, chosen: np.ndarray) -> None:
-        """While one mode is known, put on it each chosen optimiser from which the straight way only rises.
-
-        That can skip over other modes, so a few optimisers must get there unaided, and only they count.
-        """
-        modes, dear = self.credible(), c.point.shape[1] > MANY
-        if (
-            len(modes) != 1
-            or not (modes[0].sharp or dear)
-            or self.tops() > 2
-            or self.target.layout.integer.any()
-        ):
-            return
-        chosen = chosen & ((c.number >= ARRIVALS - modes[0].arrivals + 1) | (dear & (c.number > 1)))
-        rows, log_ps = np.flatnonzero(chosen & (c.log_p < modes[0].log_p)), c.log_p.copy()
-        for shares in WAY:
-            way = c.point[rows, None] + shares[:, None] * (modes[0].point - c.point[rows, None])
-            along = np.column_stack([log_ps[rows], self.log_density(way)])
-            log_ps[rows] = along[:, -1]
-            rows = rows[(np.diff(along) > 0).all(axis=1) & (along[:, -1] <= modes[0].log_p)]
-        c.point[rows], c.log_p[rows], c.number[rows] = modes[0].point, modes[0].log_p, -1
-        modes[0].arrivals += len(rows) * dear
-
     def known(self, c: Optimisers) -> bool:
         """Whether one optimiser stands on a known mode, which then counts it."""
         for mode in self.modes:
             if mode.holds(self.target.layout, c.point, c.log_p)[0]:
-                mode.arrivals += int(c.number[0] >= 0)
+                mode.arrivals += 1
                 return True
         return False
 
     def explore(self, points: np.ndarray, log_ps: np.ndarray, cov_factors: np.ndarray | None = None) -> None:
-        layout = self.target.layout
+        """Optimise from `points`, and record the tops. With `cov_factors`, they are aimed and go unaided."""
+        layout, from_anywhere = self.target.layout, cov_factors is None
         self.start_values += (log_ps - layout.constrain(points)[1]).tolist()
-        axes = int(np.count_nonzero(~layout.integer))
-        sharp = [mode for mode in self.credible() if mode.sharp or (axes > FEW and not self.necks)]
-        cov_factor = (
-            sharp[0].cov_factor[:, :axes] if sharp else 0.1 * np.eye(layout.dimension)[:, ~layout.integer]
-        )
-        if cov_factors is not None and len(points) and not layout.integer.any():
-            cov_factor = cov_factors
-        optimisers = Optimisers(
-            points,
-            log_ps,
-            np.broadcast_to(cov_factor, (len(points), layout.dimension, axes)).copy(),
-            np.arange(len(points)),
-        )
-        optimisers = optimisers[[row for row in range(len(points)) if not self.known(optimisers[[row]])]]
-        if len(optimisers.log_p) == 0:
+        if cov_factors is None or layout.integer.any() or len(points) == 0:
+            cov_factors = self._first_axes()
+        cov_factors = np.broadcast_to(cov_factors, (len(points), *cov_factors.shape[-2:]))
+        c = Optimisers(points, log_ps, cov_factors, np.arange(len(points)))
+        c = c[[row for row in range(len(points)) if not self.known(c[[row]])]]
+        if len(c.log_p) == 0:
             return
-        self.steps, first = 0, optimisers[[0]]
-        ascent = optimise(
-            self.log_density,
-            layout,
-            optimisers,
-            self.hasten,
-            None if self.modes else self.curvature,
-            ROUGH_GAIN if self.modes else SETTLED_GAIN,
-        )
-        highest = max([ascent.top.log_p.max(), *(mode.log_p for mode in self.modes)])
-        while self.leave_the_box(ascent.top.point[ascent.top.log_p > highest - HEAVY]):
-            ascent = optimise(self.log_density, layout, ascent.top, self.arrived)
-        self.short_cut(ascent.top, ~self.arrived(ascent.top))
-        collapsed = ascent.collapsed & ~self.arrived(ascent.top)
-        self.necks += ascent.top.log_p[collapsed].tolist()
-        for row in np.argsort(-ascent.top.log_p, kind="stable"):
-            if ascent.top.number[row] >= 0 or self.modes[0].sharp:
-                self.record((ascent.bulk if collapsed[row] else ascent.top)[[row]], is_top=not collapsed[row])
-        if axes > MANY and self.modes and not self.credible()[0].sharp:
-            # Rounding ends so steep a neck before its mass is seen to collapse. The bulk is on the way.
-            mass = ascent.bulk.log_p + np.linalg.slogdet(ascent.bulk.cov_factor[:, ~layout.integer])[1]
-            if ascent.bulk.log_p[mass.argmax()] < self.credible()[0].log_p - 2 * axes:
-                self.record(ascent.bulk[[mass.argmax()]], is_top=False)
+        first, referee = c[[0]], self._referee(from_anywhere)
+        if self.modes:
+            level = self.credible()[0].log_p if from_anywhere else None
+            ascent = optimise(self.log_density, layout, c, referee, None, ROUGH_GAIN, level)
+        else:
+            ascent = optimise(self.log_density, layout, c, referee, self.curvature)
+        self.detours += referee.detours * from_anywhere
+        highest = max([c.log_p.max(), *(mode.log_p for mode in self.modes)])
+        while self.leave_the_box(c.point[c.log_p > highest - HEAVY]):
+            ascent = optimise(self.log_density, layout, c, referee.arrived)
+        collapsed = ascent.collapsed & ~referee.arrived(c)
+        for row in np.argsort(-c.log_p, kind="stable"):
+            if c.number[row] != ENDED:
+                self.record(c[[row]], ascent.bulk[[row]], collapsed[row], ascent.rested[row], from_anywhere)
+        if self.modes and not (best := self.credible()[0]).sharp:
+            self._move_up_the_neck(
+                best, ascent.bulk[[np.nan_to_num(ascent.bulk.log_mass(layout), nan=-np.inf).argmax()]]
+            )
         if not self.modes:  # The chains must begin somewhere.
             self.add(describe(self.log_density, layout, first, sharp=False))
 
-    def record(self, c: Optimisers, is_top: bool) -> None:
+    def _move_up_the_neck(self, hint: Mode, bulk: Optimisers) -> None:
+        """Optimisers that end on a hint may have passed a place with more mass, which then takes over."""
+        layout = self.target.layout
+        if bulk.log_p[0] < hint.log_p - layout.dimension and bulk.log_mass(layout)[0] > self.proven_mass:
+            mode = describe(self.log_density, layout, bulk, sharp=False)
+            mode.rise = hint.top - mode.log_p
+            self.add(mode)
+
+    def _first_axes(self) -> np.ndarray:
+        """The user's. Far from a mode, its correlations only mislead."""
+        layout, sharp = self.target.layout, [mode for mode in self.credible() if mode.sharp]
+        sd = np.linalg.norm(sharp[0].cov_factor, axis=1) if sharp else np.full(layout.dimension, 0.1)
+        return np.diag(sd)[:, ~layout.integer]
+
+    def _referee(self, short_cuts: bool) -> Referee:
+        return Referee(
+            self.log_density, self.target.layout, self.modes, self.credible() if short_cuts else []
+        )
+
+    def record(
+        self, top: Optimisers, bulk: Optimisers, collapsed: bool, rested: bool, short_cuts: bool
+    ) -> None:
+        """Count one optimiser for a known mode, or describe a new one. In a neck, its bulk counts."""
         layout, d = self.target.layout, self.target.layout.dimension
+        c = bulk if collapsed else top
         if self.known(c):
             return
         far = layout.logarithmic & (abs(c.point[0]) > FAR_LOG)
         if far.any() and roughness(self.log_density, c.point[0], 1e-12 * c.point[0] * far) > 0.3:
             self.in_noise += 1  # A lucky rounding error can tower over the true mode.
             return
-        rough_mass = c.log_p[0] + np.linalg.slogdet(c.cov_factor[0][~layout.integer])[1] + d
+        rough_mass = max(c.log_mass(layout)[0], bulk.log_mass(layout)[0])
         if rough_mass < self.proven_mass - 3 * credible_margin(d):
-            self.lowly += [c.log_p[0]] * is_top
+            self.lowly += [c.log_p[0]] * bool(rested and not collapsed)
             return
-        if is_top and rough_mass < self.proven_mass + 2 * credible_margin(d) and self.joins(c):
+        if rough_mass < self.proven_mass + 2 * credible_margin(d) and self.joins(c):
             return
-        sharp = is_top and polish(self.curvature, layout, c)
-        if not self.known(c):
-            self.add(describe(self.log_density, layout, c, sharp))
+        c.number[0] = 1  # It has been unaided long enough.
+        sharp = not collapsed and polish(self.curvature, layout, c, self._referee(short_cuts))
+        if c.number[0] == ENDED or self.known(c):
+            return
+        mode = at_bulk(self.curvature, layout, describe(self.log_density, layout, c, sharp))
+        mode.rise = max(0, top.log_p[0] - mode.log_p)
+        c.point[0], c.log_p[0] = mode.point, mode.log_p
+        if mode.sharp or mode.log_mass > self.proven_mass + HEAVY or not self.joins(c):
+            self.add(mode)
 
     def joins(self, c: Optimisers) -> bool:
         """Whether no valley parts one optimiser from a higher mode, which then counts it.
@@ -209,12 +186,10 @@ class Landscape:
         few_values = layout.integer & (
             layout.coordinates["upper"] - layout.coordinates["lower"] < len(VALLEY)
         )
-        higher = [
-            p for p in self.credible() if p.log_p > log_p - 0.5 and (p.point == point)[few_values].all()
-        ]
-        for mode in higher[:2]:
+        higher = [p for p in self.credible() if p.top > log_p - 0.5 and (p.point == point)[few_values].all()]
+        for mode in sorted(higher, key=lambda mode: mode.drop(layout, c.point)[0])[:2]:
             way = point + VALLEY[:, None] * (mode.point - point)
-            if self.log_density(way).min() > log_p - 1:
+            if self.log_density(way).min() > min(log_p, mode.log_p) - 1:
                 mode.arrivals += 1
                 return True
         return False

@@ -9,8 +9,10 @@ from metrowalk.parameters.layout import Layout
 from metrowalk.parameters.transform import PLAIN
 from metrowalk.sampling.evaluation.limits import HUGE, at_limits
 from metrowalk.sampling.explore.differences import LogDensity, both_ways
-from metrowalk.sampling.explore.optimise import FEW, Curvature, Optimisers, optimise, reach
+from metrowalk.sampling.explore.optimise import FEW, Curvature, optimise
+from metrowalk.sampling.explore.steps import Ends, Optimisers, reach
 
+HEAVY = 7  # A mode within this of the best log mass may hold a thousandth of the whole.
 CELL_SD = 0.3  # About the SD of a uniform number in one integer's cell.
 WIDEST = 8  # Of a hint, in an optimiser's longest steps.
 SPIKE_RISE = 25  # The log of the most that a spike may be expected to rise above its slab.
@@ -23,6 +25,11 @@ class Mode:
     cov_factor: np.ndarray  # Square: the normal is point + cov_factor @ z.
     sharp: bool  # Otherwise it is a plateau, a ridge, a wall or a funnel, and its normal is only a hint.
     arrivals: int = 1
+    rise: float = 0.0  # How much higher the density is known to go in its basin, as down a funnel's neck.
+
+    @property
+    def top(self) -> float:
+        return self.log_p + self.rise
 
     @cached_property
     def log_mass(self) -> float:
@@ -34,10 +41,13 @@ class Mode:
         scale = np.linalg.norm(self.cov_factor, axis=1)
         return np.linalg.pinv(self.cov_factor / scale[:, None]) / scale
 
+    def drop(self, layout: Layout, points: np.ndarray) -> np.ndarray:
+        """How far its normal falls from the centre to each of the points."""
+        return np.asarray(((layout.shortest(points - self.point) @ self._inverse.T) ** 2).sum(axis=1) / 2)
+
     def holds(self, layout: Layout, points: np.ndarray, log_ps: np.ndarray) -> np.ndarray:
         """Which points are on this mode: near it, and as high as its normal says."""
-        offset = layout.shortest(points - self.point)
-        expected = ((offset @ self._inverse.T) ** 2).sum(axis=1) / 2
+        expected = self.drop(layout, points)
         drop = self.log_p - log_ps
         near = (expected < 1) & (drop > -0.5)
         if not self.sharp or layout.integer.any():
@@ -45,11 +55,11 @@ class Mode:
         return near | ((expected < 8 + 2 * len(self.point)) & (abs(drop - expected) < 0.3 * expected))
 
 
-def _stayed(log_p: float, c: Optimisers) -> np.ndarray:
-    return c.log_p - log_p < 0.2
+def _stayed(log_p: float, ends: Ends, c: Optimisers) -> np.ndarray:
+    return (c.log_p - log_p < 0.2) | ends(c)
 
 
-def polish(measure: Curvature, layout: Layout, c: Optimisers) -> bool:
+def polish(measure: Curvature, layout: Layout, c: Optimisers, ends: Ends) -> bool:
     """Whiten one optimiser's axes by the Hessian and go on, until it stays. Is the top sharp?"""
     if c.cov_factor.shape[2] == 0:
         return True
@@ -60,9 +70,11 @@ def polish(measure: Curvature, layout: Layout, c: Optimisers) -> bool:
             return False
         cov_factor = c.cov_factor[0].copy()
         before = c.log_p[0]
-        if optimise(log_density, layout, c, partial(_stayed, before)).collapsed[0]:
+        ascent = optimise(log_density, layout, c, partial(_stayed, before, ends))
+        stayed = c.log_p[0] - before < 0.2
+        if ascent.collapsed[0] or not (stayed or ascent.rested[0]):
             return False
-        if _stayed(before, c)[0] and abs(curvature).min() > 1e-3 and abs(curvature).max() < 1e2:
+        if stayed and abs(curvature).min() > 1e-3 and abs(curvature).max() < 1e2:
             c.cov_factor[0] = cov_factor
             # A normal falls by 1.125 at 1.5 SD. A ridge falls much faster there, and a plateau not at all.
             drop = c.log_p[0] - both_ways(log_density, c.point[0], 1.5 * cov_factor.T)[1].max(axis=0)
@@ -90,9 +102,11 @@ def _off_ties(
     values = np.append(point[~layout.integer], 0.0)
     if len(np.unique(values)) == len(values):
         return point, log_p
-    aside = point + cov_factor @ (0.1 * np.sin(1 + np.arange(cov_factor.shape[1])))
-    there = log_density(aside[None])[0]
-    return (aside, there) if there > -np.inf else (point, log_p)
+    for size in 0.1 * 1e-3 ** np.arange(4):  # The axes may be far too wide for so deep a neck.
+        aside = point + cov_factor @ (size * np.sin(1 + np.arange(cov_factor.shape[1])))
+        if (there := log_density(aside[None])[0]) > log_p - len(point):
+            return aside, there
+    return point, log_p
 
 
 def _widths(

@@ -9,15 +9,14 @@ from metrowalk.parameters.layout import Layout
 from metrowalk.sampling.evaluation.limits import NOISE_PROBLEM, runaway_problem
 from metrowalk.sampling.evaluation.target import Target
 from metrowalk.sampling.explore.hopping import MOST_UNSEEN
-from metrowalk.sampling.explore.landscape import HEAVY, Landscape
-from metrowalk.sampling.explore.modes import Mode, broad_base, runaway, spikes_at_zero
+from metrowalk.sampling.explore.landscape import Landscape
+from metrowalk.sampling.explore.modes import HEAVY, Mode, broad_base, runaway, spikes_at_zero
 from metrowalk.sampling.explore.starts import Starts
 from metrowalk.sampling.explore.waves import search_widely
 from metrowalk.sampling.proposal.archive import Archive
 from metrowalk.sampling.proposal.points import quantiles
 
 MOST_BASES = 8  # Modes under which to look for a broad base.
-FUNNEL_HINTS = 4
 MOST_MODES = 128
 
 
@@ -93,9 +92,6 @@ def survey(
 
     modes = search.credible()
     problems = _problems(search, modes, started, unseen)
-    # A funnel that matters rises far above the bulk. Hints along one are much alike.
-    if max(search.necks, default=-np.inf) >= modes[0].log_p + layout.dimension:
-        modes = [mode for n, mode in enumerate(modes) if mode.sharp or n < FUNNEL_HINTS]
     modes = modes[:MOST_MODES]
     points, log_mass = np.array([mode.point for mode in modes]), np.array([mode.log_mass for mode in modes])
     cut = _cut(layout, points[log_mass >= log_mass[0] - HEAVY])

@@ -5,12 +5,14 @@ import numpy as np
 from metrowalk.parameters.layout import Layout
 from metrowalk.sampling.explore.hopping import RUGGED_TOPS, hop, scan
 from metrowalk.sampling.explore.landscape import ARRIVALS, Landscape
-from metrowalk.sampling.explore.optimise import FEW
+from metrowalk.sampling.explore.modes import HEAVY
 
 WAVE = 16  # Starts that are optimised together.
-CHEAP_STARTS = 64  # Where each is cheap, go on to this many: a small basin is easily missed.
-MOST_STARTS = 96  # Then hops take over.
-DEAR = 30_000  # Calls, after which fewer arrivals at each mode will do.
+PLAIN_STARTS = (
+    64  # Where all is one hill and each is cheap, go on to this many: a small basin is easily missed.
+)
+MOST_STARTS = 160  # With signs of more. A basin that takes 3% of them is then missed one time in 100.
+CHEAP, DEAR = 300, 3000  # The calls for each coordinate at which those two stop short.
 MOST_SCANNED = 16  # Modes.
 
 
@@ -19,7 +21,9 @@ def search_widely(search: Landscape, first: np.ndarray, effort: float) -> tuple[
     layout, starts = search.target.layout, search.starts
     started, wave, tops = 0, _wave(layout), np.zeros(layout.dimension, int)
     ranged = np.isfinite(starts.from_priors(1)[0]) & ~layout.integer & (starts.given is None)
-    while _wants_more(search, started, effort, ranged.all()) and tops.max() < RUGGED_TOPS:
+    while _wants_more(search, started, effort, ranged.all()) and not (
+        _ripples(search, tops) and search.tops() > started / 4
+    ):
         best, count = search.credible()[0], max(wave, started // 4)
         # The second wave surrounds the best mode, on that mode's scale. The others surround the start.
         if near := started == wave and not search.is_rugged():
@@ -36,13 +40,14 @@ def search_widely(search: Landscape, first: np.ndarray, effort: float) -> tuple[
         and not layout.integer.any()
         and (search.rare_modes(2) or search.is_rugged())
     )
-    if (
-        search.exhausted
-        or isinstance(starts.given, np.ndarray)
-        or not (unfinished or tops.max() >= RUGGED_TOPS)
-    ):
+    if search.exhausted or isinstance(starts.given, np.ndarray) or not (unfinished or _ripples(search, tops)):
         return started, 0.0
     return started, hop(search, tops)
+
+
+def _ripples(search: Landscape, tops: np.ndarray) -> bool:
+    """A scan may only have crossed one winding ridge several times, so optimisers must agree."""
+    return bool(tops.max() >= RUGGED_TOPS and search.tops() > RUGGED_TOPS)
 
 
 def _scan_modes(search: Landscape, chosen: np.ndarray) -> np.ndarray:
@@ -65,16 +70,14 @@ def _wants_more(search: Landscape, started: int, effort: float, boxed: bool) -> 
     layout = search.target.layout
     if search.exhausted or isinstance(search.starts.given, np.ndarray):
         return search.starts.rows_left > 0 and not search.exhausted
-    cheap = search.target.tally.evaluations < effort * (300 * layout.dimension + 300)
+    d, calls = layout.dimension, search.target.tally.evaluations
+    heavy = sum(mode.log_mass > search.proven_mass - HEAVY for mode in search.modes if mode.sharp or boxed)
     several = sum(mode.sharp for mode in search.modes) + len(search.lowly) > 1
-    most = MOST_STARTS
-    if not search.credible()[0].sharp:  # Tops along a ridge or a funnel never end, and are no modes.
-        most, several = 2 * _wave(layout) * (layout.dimension <= FEW // 2), False
-        # Nor do arrivals at a hint tell how much of a box leads elsewhere.
-        cheap |= boxed and search.target.tally.evaluations < effort * DEAR
-    return started < (CHEAP_STARTS if cheap else _wave(layout) * (1 + several)) or (
-        started < most
-        and (
-            search.rare_modes(ARRIVALS if search.target.tally.evaluations < DEAR else 2) or search.is_rugged()
-        )
+    doubtful = heavy > 1 or search.rare_modes(ARRIVALS) or search.is_rugged()
+    least = _wave(layout) * (1 + several)
+    if boxed and (search.detours or not all(mode.sharp for mode in search.modes)):
+        least = max(least, 4 * _wave(layout) * effort**0.5)
+    return started < least or (
+        started < (MOST_STARTS if doubtful else PLAIN_STARTS)
+        and calls < (DEAR if doubtful else effort * CHEAP) * (d + 1)
     )

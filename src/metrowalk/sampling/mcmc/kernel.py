@@ -17,7 +17,7 @@ import numpy as np
 
 from metrowalk.compiling import compiled
 from metrowalk.parameters.kinds import LARGEST_INTEGER
-from metrowalk.parameters.transform import CIRCLE, INTEGER, constrain
+from metrowalk.parameters.transform import CIRCLE, INTEGER, PLAIN, constrain
 from metrowalk.sampling.proposal.mixture import PARTS, RADII, Mixture, Z, evaluate, from_normal, to_normal
 
 LOG_Q, LOG_JACOBIAN, HASTINGS, VALUE, X = range(5)
@@ -29,6 +29,7 @@ INDEPENDENT = 0
 COORDINATE = len(SIZES)  # A symmetric step in one coordinate.
 RANDOM_WALK = COORDINATE + 1  # The textbook's symmetric normal step.
 CUSTOM = COORDINATE + 2  # The user's function makes the candidate and its Hastings term.
+LONGEST_IN_A_LOG = 12.0  # Of a coordinate move. At a rate of e^60 an ODE solver would never return.
 
 
 def point_rows(
@@ -185,6 +186,8 @@ def _step_in_one_coordinate(
         begin, width = entry["lower"] - 0.5, width + 1
         wraps = width < LARGEST_INTEGER / 2  # Otherwise a bound is only ours, and far beyond any sane call.
         step = math.copysign(1 + np.floor(abs(step)) % max(width - 1, 1.0), step)
+    elif not wraps and entry["kind"] != PLAIN:
+        step = min(max(step, -LONGEST_IN_A_LOG), LONGEST_IN_A_LOG)
     new[i] += step
     if wraps:
         new[i] -= width * np.floor((new[i] - begin) / width)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from metrowalk.sampling.proposal.densities import Densities
 from metrowalk.sampling.proposal.mixture import Mixture, log_sum_exp
 
 MOST_STAGES = 10  # Each new point is weighed under every one, so the one that tells least goes.
@@ -36,7 +37,23 @@ class Archive:
         rows: dict[str, Any] = {
             name: getattr(self, name)[kept] for name in ("u", "log_p", "stage", "count", "log_q")
         }
-        return replace(self, **rows)
+        return self._with(self.densities.only(kept), **rows)
+
+    def _with(self, densities: Densities, **changes: Any) -> "Archive":
+        new = replace(self, **changes)
+        vars(new)["densities"] = replace(densities, known=dict(densities.known))
+        return new
+
+    @cached_property
+    def densities(self) -> Densities:
+        return Densities()
+
+    def log_parts(self, q: Mixture) -> np.ndarray:
+        """log of (share * density) at each point, as (component, part, point)."""
+        return self.densities.log_parts(q, self.u)
+
+    def log_density(self, q: Mixture) -> np.ndarray:
+        return log_sum_exp(self.log_parts(q).reshape(q.share.size, len(self.u)).T)
 
     def with_draws(
         self, q: Mixture, u: np.ndarray, log_p: np.ndarray, count: np.ndarray, size: int
@@ -47,8 +64,10 @@ class Archive:
             len(old.sizes) > 2 and np.count_nonzero(old.stage != STATES) + len(u) > MOST_POINTS
         ):
             old = old._without_a_stage()
-        log_q = np.column_stack([old.log_q, q.log_density(old.u)])
-        old = replace(old, log_q=log_q, proposals=(*old.proposals, q), sizes=np.append(old.sizes, size))
+        log_q = np.column_stack([old.log_q, old.log_density(q)])
+        old = old._with(
+            old.densities, log_q=log_q, proposals=(*old.proposals, q), sizes=np.append(old.sizes, size)
+        )
         return old._extended(u, log_p, len(old.sizes) - 1, count)
 
     def with_states(self, u: np.ndarray, log_p: np.ndarray, count: np.ndarray) -> "Archive":
@@ -60,8 +79,8 @@ class Archive:
         size = np.bincount(self.stage + 1, np.sqrt(self.weight), 1 + len(self.sizes))[1:]
         gone = int(size[:-1].argmin())
         old = self.only(self.stage != gone)
-        return replace(
-            old,
+        return old._with(
+            old.densities,
             stage=old.stage - (old.stage > gone),
             log_q=np.delete(old.log_q, gone, 1),
             proposals=old.proposals[:gone] + old.proposals[gone + 1 :],
@@ -79,7 +98,7 @@ class Archive:
         }
         sound = np.isfinite(u).all(axis=1) & (stage == STATES or log_q[:, stage] > -1e200)
         new = {name: np.concatenate([getattr(self, name), rows[sound]]) for name, rows in new.items()}
-        return replace(self, **new)
+        return self._with(self.densities, **new)
 
     @cached_property
     def log_r(self) -> np.ndarray:

@@ -10,7 +10,7 @@ from metrowalk.sampling.proposal.archive import Archive
 from metrowalk.sampling.proposal.axes import linear_factor
 from metrowalk.sampling.proposal.component import Component, normal
 from metrowalk.sampling.proposal.mixture import Mixture, log_sum_exp, mixture
-from metrowalk.sampling.proposal.points import effective_size, moments, thinned
+from metrowalk.sampling.proposal.points import effective_size, moments, quantiles, thinned
 
 JUDGING_POINTS = 3000  # Of the archive, on which shares are chosen.
 WIDE_SHARE = 0.04  # Of one wide normal, which assumes nothing that the others do.
@@ -74,16 +74,26 @@ class Fitted:
         """The log of the fit at each point, and of each member's share of that, as (member, point)."""
         counts = [1 + len(m.rivals) for m in self.members]
         starts = [c for m in self.members for c in (m.component, *m.rivals)]
-        parts = mixture(starts, np.repeat(self.mass / counts, counts), 0.01).log_parts(self.archive.u)
-        parts = np.maximum(np.logaddexp(parts[..., 0], parts[..., 1]).T, -1e300)
+        parts = self.archive.log_parts(defended(starts, np.repeat(self.mass / counts, counts), 0.01))
+        parts = np.maximum(np.logaddexp(parts[:, 0], parts[:, 1]), -1e300)
         own = np.logaddexp.reduceat(parts, np.cumsum([0, *counts[:-1]]))
         log_q = log_sum_exp(own.T)
         return log_q, own - log_q
 
-    @property
+    @cached_property
     def weights(self) -> np.ndarray:
         """The share of the target's mass that each point stands for in each member."""
         return np.exp(self.shares[1]) * self.archive.weight
+
+    @cached_property
+    def high(self) -> float:
+        """A log density that few draws reach. Above it may lie a neck, whose mass is easily understated."""
+        return float(quantiles(self.archive.log_p, self.archive.weight, [0.9])[0])
+
+    @cached_property
+    def dense(self) -> np.ndarray:
+        """The members that answer for a point as `high` as that."""
+        return np.asarray(((self.shares[1] > -0.7) & (self.archive.log_p > self.high)).any(axis=1))
 
     def reweighed(self) -> "Fitted":
         """Each component gets the mass of its share of the archive, where that has points enough."""
@@ -99,8 +109,8 @@ class Fitted:
         """The weights of some points, and each part of `q` over p there, as (point, component, part)."""
         archive = self.archive
         rows, chance = thinned(np.sqrt(archive.weight), JUDGING_POINTS, np.random.default_rng(0))
-        log_ratio = q.log_parts(archive.u[rows]) + (archive.log_evidence - archive.log_p[rows, None, None])
-        return archive.weight[rows] / chance, np.exp(np.minimum(log_ratio, 30))
+        log_ratio = archive.log_parts(q)[..., rows] + (archive.log_evidence - archive.log_p[rows])
+        return archive.weight[rows] / chance, np.exp(np.minimum(log_ratio, 30)).transpose(2, 0, 1)
 
     @cached_property
     def q(self) -> Mixture:
@@ -128,7 +138,7 @@ class Fitted:
     @cached_property
     def log_weights(self) -> np.ndarray:
         """log p/q at each point."""
-        log_w = self.archive.log_p - self.q.log_density(self.archive.u)
+        log_w = self.archive.log_p - self.archive.log_density(self.q)
         return np.nan_to_num(log_w, nan=-np.inf, posinf=1e300, neginf=-np.inf)
 
     @property

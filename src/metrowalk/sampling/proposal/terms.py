@@ -89,6 +89,11 @@ def with_terms(c: Component, terms: np.ndarray, coefficient: np.ndarray, log_mas
     return new
 
 
+def _heavy_tailed(c: Component) -> np.ndarray:
+    """The coordinates whose spread varies. Far beyond the points, a line in one of them would be wild."""
+    return np.isin(np.arange(c.dimension), c.terms["coordinate"][c.terms["part"] == LOG_SD])
+
+
 def _features(c: Component, v: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Curves in each leading v, with knots at its quantiles, and the square of every v."""
     d, leaders = c.dimension, min(c.dimension - 1, LEADERS)
@@ -104,6 +109,7 @@ def _features(c: Component, v: np.ndarray, weight: np.ndarray) -> np.ndarray:
     slope = np.hstack([slopes, -slopes, [2, -2] / gaps[:, [0, -1]], [1, -1] * slopes[:, [2]]])
     form = np.tile(np.repeat([HINGE, LOG_HINGE], [2 * slopes.shape[1], 4]), leaders)
     source = np.repeat(np.arange(leaders), knot.shape[1])
+    form[_heavy_tailed(c)[source]] = LOG_HINGE
     curves = make_terms(0 * source, form=form, source=source, knot=knot.ravel(), slope=slope.ravel())
     return join(make_terms(np.zeros(d, int), form=SQUARE, source=np.arange(d)), curves)
 
@@ -154,6 +160,7 @@ def offered_terms(
     chosen[held["part"] * d + held["coordinate"], held["source"]] |= (held["part"] == LOG_SD) | (
         c.linear[held["coordinate"], held["source"]] == 0
     )
+    chosen[d : 2 * d, :d] &= ~_heavy_tailed(c)
     host, feature = np.nonzero(chosen)
     terms = features[feature]
     for name in ("coordinate", "part", "partner"):

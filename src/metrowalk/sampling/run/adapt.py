@@ -131,7 +131,10 @@ def _endless_neck(learning: Learning) -> str | None:
         z = fitted.q.normals(k, u)
         z[:, -1] += 1
         width = np.nan_to_num(abs(fitted.q.points(k, z) - u), nan=np.inf)
-        narrow = ((width < HAIR * abs(u) + UNDERFLOW * sd) & (width < 1e-5 * sd)).all(axis=1)
+        narrow = (
+            (width < HAIR * np.maximum(abs(u), abs(fitted.components[k].center)) + UNDERFLOW * sd)
+            & (width < 1e-5 * sd)
+        ).all(axis=1)
         if (weight[rows] / chance) @ narrow > 4 * negligible_mass(learning.ess):
             # Far out along a ridge the width is as it was, and it is the floats that have grown coarse.
             if len(far := np.flatnonzero(abs(u[narrow][0]) > FAR)):

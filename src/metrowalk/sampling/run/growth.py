@@ -23,7 +23,8 @@ WASTE_SHARE, LEAST_WASTE = (
     0.15,
     4000,
 )  # The calls that false leads may cost, before only the best is followed.
-MOST_TRIES = 2  # Further checks in which a lead is looked at again.
+MOST_TRIES = 2  # After which a lead is given up.
+NECK_ERROR = 3  # By which the log of a mass in a neck may be too low, beyond the usual.
 MOST_HINTS = 4  # At a time. Hints along one ridge are much alike.
 
 
@@ -66,6 +67,8 @@ def add_modes(learning: Learning) -> bool:
             learning, fitted.q, others, survey.center[k], survey.log_p[k], level
         ):
             learned.modes = np.append(learned.modes, k)
+            # Should its fit go astray and be dropped, the coverage check comes back to it.
+            learned.leads = np.vstack([learned.leads, [*survey.center[k], survey.log_p[k], 0]])
             added.append(mode_member(survey, k, learning.layout.logarithmic))
             if alike[k] and not len((main := fitted.heaviest).terms):
                 twin = replace(main, center=main.center + survey.center[k] - middle(main))
@@ -85,12 +88,14 @@ def split(learning: Learning) -> bool:
     excess = archive.weight * np.exp(np.minimum(log_w, 4)) * (log_w > math.log(2))
     rows = thinned(excess, 2 + len(fitted.members), learning.probe.rng)[0]
     rows = rows[np.argsort(-excess[rows])]
-    return _branch(
+    _branch(
         learning,
         archive.u[rows],
         archive.log_p[rows],
         np.full(len(rows), archive.log_evidence + math.log(1.8)),
+        np.zeros(len(rows), bool),
     )
+    return len(learning.fitted.members) > len(fitted.members)
 
 
 def cover(learning: Learning) -> bool:
@@ -105,14 +110,18 @@ def cover(learning: Learning) -> bool:
     walkers = [
         coverage.edges(q, k, m.component.drivers, archive.u, weight, probe.rng)
         for k, (m, weight) in enumerate(zip(fitted.members, fitted.weights, strict=True))
-        if not m.checked and m.component.log_mass > learning.log_least - 1 and weight.any()
+        if not m.checked
+        and m.component.log_mass > learning.log_least - 1 - NECK_ERROR * fitted.dense[k]
+        and weight.any()
     ]
     heavy = (log_w > thin) & (archive.weight > negligible_mass(learning.ess) / 2)
+    heavy &= ~np.isin(archive.log_p, learned.leads[:, d])
     # A lead stays until q covers it, or until a sound fit shows that it holds next to nothing.
     u, log_p = (
         np.vstack([learned.leads[:, :d], archive.u[heavy]]),
         np.append(learned.leads[:, d], archive.log_p[heavy]),
     )
+    faded = np.zeros(len(u), bool)
     if walkers:
         learning.move_truncation()
         tilt = min(1, 0.7 / (spread + 1e-9))
@@ -124,30 +133,39 @@ def cover(learning: Learning) -> bool:
             tilt,
         )
         u, log_p = np.vstack([u, found[0]]), np.append(log_p, found[1])
+        faded = np.append(faded, found[2])
     # A tail that ends where the density is still high has run out of room, as a neck does, and may go on.
-    usual, highest = quantiles(archive.log_p, archive.weight, [0.5, 0.99])
-    level = thin - LEAD - (log_p > usual) * spread
+    # So may one whose walker was held up. Elsewhere the walker has seen the worst.
+    usual = quantiles(archive.log_p, archive.weight, [0.5])[0]
+    level = np.where(faded & (log_p < usual), thin, thin - LEAD - (log_p > usual) * spread)
     excess = log_p - q.log_density(u) - level
     order, tries = np.argsort(-excess)[: np.count_nonzero(excess > 0)], np.zeros(len(u))
     tries[: len(learned.leads)] = learned.leads[:, -1]
     if learned.waste > max(LEAST_WASTE, WASTE_SHARE * probe.calls):  # Then only necks, and the very thinnest.
-        dense = log_p[order] > highest + 1
+        dense = log_p[order] > fitted.high + 1
         order = order[dense | (np.arange(len(order)) == 0)]
-    grew = _branch(learning, u[order], log_p[order], level[order])
+    taken = _branch(learning, u[order], log_p[order], level[order], tries[order] > 0)
     old, new = fitted.members, learning.fitted.members[len(fitted.members) :]
     learning.set_members(*(replace(m, checked=True) for m in old), *new)
-    learned.leads = np.column_stack([u, log_p, tries])[order[tries[order] < MOST_TRIES]] + np.eye(d + 2)[-1]
-    return grew
+    tries[order[taken]] += 1
+    learned.leads = np.column_stack([u, log_p, tries])[order[tries[order] <= MOST_TRIES]]
+    return len(new) > 0
 
 
-def _branch(learning: Learning, u: np.ndarray, log_p: np.ndarray, levels: np.ndarray) -> bool:
-    """Give a component to each of the points, in turn, at which log p/q is still above `level`."""
+def _branch(
+    learning: Learning, u: np.ndarray, log_p: np.ndarray, levels: np.ndarray, again: np.ndarray
+) -> np.ndarray:
+    """Give a component to each of the points, in turn, at which log p/q is still above `level`.
+
+    A fit may drift away from its point. One that comes up `again` gets a component that stays as it is.
+    Return which points were looked into.
+    """
     fitted, d = learning.fitted, learning.layout.dimension
-    known, added = list[Component](), list[Member]()
+    known, added, taken = list[Component](), list[Member](), np.zeros(len(u), bool)
     # A component that was dropped because q all but covered it says nothing about where q is far too thin.
     slight = learning.learned.slight
     negligible = [c for c in slight if c.log_mass < learning.log_least]
-    for point, value, level in zip(u, log_p, levels, strict=True):
+    for n, (point, value, level) in enumerate(zip(u, log_p, levels, strict=True)):
         if len(added) >= 2 + 40 // d:
             break
         far = max(level, learning.learned.thin - LEAD / 2)
@@ -155,12 +173,17 @@ def _branch(learning: Learning, u: np.ndarray, log_p: np.ndarray, levels: np.nda
         if not (is_thin([*known, *negligible], level=far) or is_thin([*known, *slight], level=level)):
             continue
         child, *rivals = _first_guesses(learning, point, value)
+        if again[n] and rivals:
+            child = rivals[0].weighing(child.log_mass)
         known.append(child.moved(0, 1.2))
-        if child.log_mass > learning.log_least - 3 - max(0, d - FEW) / 4:  # The first guess is often too low.
-            added.append(Member(child.weighing(min(child.log_mass, fitted.log_evidence)), tuple(rivals)))
+        taken[n] = True
+        too_low = 3 + max(0, d - FEW) / 4 + NECK_ERROR * (value > fitted.high)  # As a first guess often is.
+        if child.log_mass > learning.log_least - too_low:
+            child = child.weighing(min(child.log_mass, fitted.log_evidence))
+            added.append(Member(child, active=False, loss=1.0) if again[n] else Member(child, tuple(rivals)))
     if added:
         learning.set_members(*fitted.members, *added)
-    return bool(added)
+    return taken
 
 
 def _first_guesses(learning: Learning, point: np.ndarray, log_p: float) -> list[Component]:

@@ -170,8 +170,11 @@ class Run:
         spare = (self._room() - length) * old.chains
         state.survey, new, proposal = warm_up(self.target, settings, survey, learned, old, spare, refit=False)
         archive = new.fitted.archive
-        log_w = archive.log_p - archive.log_evidence - old.proposal.q.log_density(archive.u)
-        mended = proposal.q.log_density(archive.u) > old.proposal.q.log_density(archive.u) + 1
+        log_q = archive.log_density(old.proposal.q)
+        log_w, mended = (
+            archive.log_p - archive.log_evidence - log_q,
+            archive.log_density(proposal.q) > log_q + 1,
+        )
         missed = archive.weight @ (mended & (log_w > math.log(rare)))
         if new.covered and missed < TOLERANCE * negligible_mass(settings.planned_ess):
             return False

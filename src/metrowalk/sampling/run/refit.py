@@ -38,7 +38,10 @@ def run_round(learning: Learning) -> None:
     for k in active:
         members[k] = _refitted(learning, fitted, k, members[k])
     learning.set_members(*members)
-    _prune(learning, [k for k in active if members[k].rounds > 1 or not members[k].active])
+    _prune(
+        learning,
+        [k for k in active if (members[k].rounds > 1 and members[k].loss < np.inf) or not members[k].active],
+    )
 
 
 def _draw(learning: Learning, members: list[Member]) -> None:
@@ -66,9 +69,10 @@ def _refitted(learning: Learning, fitted: Fitted, k: int, m: Member) -> Member:
     rows = min(MOST_SIZE, (3 * old.size + 300) * (2**m.stalls if m.loss < max(3, d / 6) else 1))
     # A fit that can be close should hold far out. One that cannot should suit the bulk.
     coarse = (m.stalls >= MOST_STALLS and m.loss > 1) or learning.layout.integer.all()
-    data = Data.of(
-        fitted.archive, log_q, log_share[k], old.size, rows, 0.8 if coarse else 0.4, learning.probe.rng
-    )
+    own = log_share[k]
+    if m.loss == np.inf and not (m.rivals or len(old.terms)):  # A first normal answers for no remote point.
+        own = np.where(log_q + own > (log_q + own).max(initial=-np.inf) - 10 - 1.5 * d, own, -np.inf)
+    data = Data.of(fitted.archive, log_q, own, old.size, rows, 0.8 if coarse else 0.4, learning.probe.rng)
     if data is None:  # Hardly a draw was above -inf.
         return replace(again, component=old.moved(0, 0.3).weighing(old.log_mass - 1))
     before = data.judged(old)
@@ -195,9 +199,11 @@ def _prune(learning: Learning, candidates: list[int]) -> None:
     fitted, learned, members = learning.fitted, learning.learned, list(learning.fitted.members)
     if len(members) == 1 or not candidates:
         return
-    weight, ratio = fitted.over_p(mixture(fitted.components, tail=0.15))
+    weight, ratio = fitted.over_p(defended(fitted.components, fitted.mass, 0.15))
     ratio, gone = ratio.sum(axis=2), []
     for k in sorted(candidates, key=lambda k: fitted.mass[k]):
+        if members[k].active and members[k].loss > 2 and fitted.dense[k]:
+            continue  # So poor a fit has not yet shown what is there.
         m, mass, total = members[k], fitted.mass[k], ratio.sum(axis=1) + 1 / 300
         gain = weight @ (1 / np.maximum(total - ratio[:, k], 1 / 300) - 1 / total)
         negligible = m.component.log_mass < learning.log_least - 1.5 and not m.active
@@ -205,10 +211,13 @@ def _prune(learning: Learning, candidates: list[int]) -> None:
             ratio[:, k] = 0.0
             gone.append(k)
         elif gain < min(0.2, 20 * mass) and mass < fitted.mass.max():
-            members[k] = replace(m, active=False, rivals=(), checked=m.checked or len(members) > MANY)
+            checked = m.checked or (len(members) > MANY and not fitted.dense[k])
+            members[k] = replace(m, active=False, rivals=(), checked=checked)
             learned.waste += m.size * m.rounds * (m.rounds < 4 and len(members) > MANY)
     learned.slight += tuple(
-        members[k].component for k in gone if members[k].loss < 10 + learning.layout.dimension / 2
+        members[k].component
+        for k in gone
+        if members[k].loss < (2 if fitted.dense[k] else 10 + learning.layout.dimension / 2)
     )
     learned.waste += sum(members[k].size * members[k].rounds for k in gone)
     learning.set_members(*(m for k, m in enumerate(members) if k not in gone))

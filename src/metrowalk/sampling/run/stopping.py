@@ -19,6 +19,7 @@ EVIDENCE_ERROR = 0.009  # Of the log, at the default ess. It also shows that no 
 EVIDENCE_PATIENCE = 3  # The most further steps that the evidence alone may cost, as a multiple of ess.
 FAULT_PATIENCE = 3
 HOPELESS = 3  # A projected run, over the longest that the budget allows.
+NOISY_ESS = 600  # Below it the checks are too noisy to aim by, so a run goes half the way and looks again.
 BURN_IN = 16
 
 
@@ -72,6 +73,8 @@ def plan(settings: Settings, state: State, verdict: Verdict, room: int) -> Plan 
         return None
     # A long way off, look again before the end. Checks take time, so large runs aim further past the mark.
     growth = 0.1 * growth if growth > 30 else growth * (1.02 if settings.ess < 30_000 else 1.07)
+    if settings.learns and verdict.ess < NOISY_ESS and 1.2 < growth < 5:
+        growth = max(1.2, math.sqrt(growth))
     burn_in = settings.burn_in or 0
     length = burn_in + math.ceil((epoch.length - burn_in) * growth)
     return Plan(min(max(length, epoch.length + 8), epoch.length + room), settled=True)

@@ -9,6 +9,7 @@ import numpy as np
 from metrowalk.parameters.layout import Layout
 from metrowalk.sampling.evaluation.target import Target
 from metrowalk.sampling.explore.differences import conditional_sds
+from metrowalk.sampling.explore.modes import HEAVY
 from metrowalk.sampling.explore.probe import OutOfCalls, Probe
 from metrowalk.sampling.explore.survey import Survey
 from metrowalk.sampling.mcmc import kernel
@@ -20,7 +21,7 @@ from metrowalk.sampling.proposal.axes import linear_factor
 from metrowalk.sampling.proposal.fitted import Fitted, Member
 from metrowalk.sampling.proposal.points import effective_size, thinned
 from metrowalk.sampling.run.adapt import adapt, fall_back
-from metrowalk.sampling.run.growth import mode_member
+from metrowalk.sampling.run.growth import MOST_HINTS, mode_member
 from metrowalk.sampling.run.learning import Learned, Learning
 from metrowalk.sampling.settings import FIT, Settings
 from metrowalk.sampling.workers.blas import one_blas_thread
@@ -30,8 +31,9 @@ POOR = 0.25  # An acceptance rate of independence proposals, below which plain n
 
 
 def first_fit(layout: Layout, survey: Survey) -> Learned:
-    """The normal of the heaviest mode, and of each other heavy one that is sharp."""
-    modes = np.union1d(0, np.flatnonzero(survey.heavy))
+    """The normal of the heaviest mode, of each other heavy one that is sharp, and of a few heavy hints."""
+    hints = np.flatnonzero(~survey.sharp & (survey.log_mass > survey.log_mass[0] - HEAVY))[:MOST_HINTS]
+    modes = np.union1d([0, *hints], np.flatnonzero(survey.heavy))
     members = tuple(mode_member(survey, k, layout.logarithmic) for k in modes)
     return Learned(
         Fitted(members, Archive.empty(layout.dimension)), modes, np.empty((0, layout.dimension + 2))
