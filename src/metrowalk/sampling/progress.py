@@ -19,7 +19,7 @@ class Progress:
     def __init__(self, wanted: bool | None, target: Target, settings: Settings) -> None:
         self._target, self._settings, self._silent = target, settings, wanted is not None and not wanted
         self._drawing_calls = self._kept_calls(settings.chains or CHAINS, 1.0)
-        self._end = 0  # The tally of evaluations at which the chains should be done.
+        self._end = 0  # The tally of calls at which the chains should be done.
         self._bar: Any = None
         in_notebook = "ipykernel" in sys.modules
         if wanted or (wanted is None and (in_notebook or (sys.stderr and sys.stderr.isatty()))):
@@ -52,7 +52,7 @@ class Progress:
         calls = epoch.chains * state.goal
         if not state.settled:
             calls = max(calls, self._drawing_calls) if kept else calls + self._drawing_calls
-        self._end = self._target.tally.evaluations + calls - epoch.chains * epoch.length
+        self._end = self._target.tally.calls + calls - epoch.chains * epoch.length
 
     def show(self) -> None:
         if self._bar is not None:
@@ -80,7 +80,7 @@ class Progress:
         """The run's calls in all. Nothing tells how long a search or a fit will go on."""
         target = self._target
         if target.stage in ("burn-in", "drawing"):
-            qualifier, left = "about", self._end - target.tally.evaluations
+            qualifier, left = "about", self._end - target.tally.calls
         else:
             qualifier, left = "at least", self._drawing_calls
         total = target.tally.calls + max(0, left)

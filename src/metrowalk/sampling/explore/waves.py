@@ -47,7 +47,8 @@ def search_widely(search: Landscape, first: np.ndarray, effort: float) -> tuple[
 
 def _ripples(search: Landscape, tops: np.ndarray) -> bool:
     """A scan may only have crossed one winding ridge several times, so optimisers must agree."""
-    return bool(tops.max() >= RUGGED_TOPS and search.tops() > RUGGED_TOPS)
+    seldom = len(search.lowly) + sum(mode.arrivals < ARRIVALS for mode in search.modes)
+    return bool(min(tops.max(), seldom) >= RUGGED_TOPS)
 
 
 def _scan_modes(search: Landscape, chosen: np.ndarray) -> np.ndarray:

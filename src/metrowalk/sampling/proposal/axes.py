@@ -5,6 +5,9 @@ import numpy as np
 from metrowalk.sampling.proposal.component import MIDDLE, Component
 from metrowalk.sampling.proposal.points import effective_size
 
+MEAN_WEIGHT = 0.2  # Of the mean Hessian beside its changes. Lines can undo what is constant.
+SMOOTHING = 1e-3  # The square of an entry that is as good as 0.
+
 
 def linear_factor(c: Component) -> np.ndarray:
     """A covariance factor: the linear part of the map from z to u."""
@@ -23,8 +26,33 @@ def turning_basis(hessians: np.ndarray, cov_factor: np.ndarray) -> np.ndarray:
     changes = whiten.T @ hessians @ whiten + np.eye(len(cov_factor))
     changes /= np.sqrt(np.linalg.norm(changes, axis=(1, 2), keepdims=True) + 1e-300)
     directions = np.linalg.eigh((changes @ changes).sum(axis=0))[1][:, ::-1]
-    unit = np.linalg.norm(cov_factor, axis=1)
-    return np.linalg.inv(cov_factor / unit[:, None] @ whiten @ directions) / unit
+    axes, unit = whiten @ directions, np.linalg.norm(cov_factor, axis=1)
+    axes = axes @ _sparsest(axes.T @ hessians @ axes / size)
+    return np.linalg.inv(cov_factor / unit[:, None] @ axes) / unit
+
+
+def _sparsest(hessians: np.ndarray) -> np.ndarray:
+    """The axes near the present ones in which the fewest entries of the `hessians` vary.
+
+    A bend or a funnel leaves no axes on which they are diagonal, but on its own they are still mostly 0. The
+    penalty is the group lasso's, over each entry's values, and the determinant keeps the axes apart.
+    """
+    from scipy.optimize import minimize  # It takes longer to import than a small run takes.
+
+    d = hessians.shape[1]
+    hessians = hessians / np.linalg.norm(hessians, axis=(1, 2), keepdims=True) * np.sqrt(d)
+    mean = hessians.mean(axis=0)
+    changes = np.concatenate([hessians - mean, [MEAN_WEIGHT * mean]])
+
+    def penalty(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        axes = flat.reshape(d, d)
+        entries = axes.T @ (half := changes @ axes)
+        size = np.sqrt((entries**2).mean(axis=0) + SMOOTHING)
+        slope = (half @ (entries / size)).mean(axis=0) - np.linalg.inv(axes).T
+        return size.sum() / 2 - np.linalg.slogdet(axes)[1], slope.ravel()
+
+    best = minimize(penalty, np.eye(d).ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 80})
+    return np.asarray(best.x).reshape(d, d)
 
 
 def drivers_first(v: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -42,8 +70,9 @@ def drivers_first(v: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
     plain = standard(v.T)
     residuals = standard(np.linalg.solve((plain * share) @ plain.T + 1e-12 * np.eye(len(plain)), plain))
-    bends = plain**2 - plain * (plain**3 @ share)[:, None]
-    dependence = gain(np.log(residuals**2 + 0.01), np.arcsinh(plain / 2)) + gain(residuals, bends)
+    dependence = gain(np.log(residuals**2 + 0.01), np.arcsinh(plain / 2))
+    for curve in plain**2, np.tanh(2 * plain):  # What a line leaves of an even and an odd bend.
+        dependence += gain(residuals, curve - plain * ((curve * plain) @ share)[:, None])
     return np.argsort(dependence.sum(axis=1) - dependence.sum(axis=0), kind="stable")
 
 
