@@ -20,6 +20,7 @@ def main() -> int:
         ["accuracy", options.posteriordb],
         ["calls", options.posteriordb, *stored],
         ["few_calls", options.posteriordb],
+        ["vbmc", options.posteriordb],
         ["seconds", options.posteriordb, *stored],
         ["calibration", "--shifted", "--rotated", "--limit", "120"],
         ["generated"],

@@ -20,7 +20,6 @@ from metrowalk.sampling.proposal.component import normal
 # The name under metrowalk.sampling by which each is called, and a stand-in that finds and changes nothing.
 MECHANISMS: dict[str, tuple[str, Callable[..., Any]]] = {
     "cover": ("run.growth.cover", lambda *_: False),
-    "split": ("run.growth.split", lambda *_: False),
     "add_modes": ("run.growth.add_modes", lambda *_: False),
     "rivals": ("run.refit._rivals", lambda *_: ()),
     "prune": ("run.refit._prune", lambda *_: None),

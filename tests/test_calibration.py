@@ -61,3 +61,15 @@ def test_a_box_is_searched_on_where_the_only_mode_so_far_is_a_kink(seed):
     """Fewer than one start in ten leads to the second mode of these."""
     run = calibrate(problem(seed).target(), seed)
     assert run.verdict == "right", run.note
+
+
+@pytest.mark.parametrize("seed", [462325477, 462325578, 462325614])
+def test_a_mode_under_the_heavy_tail_of_a_funnel_is_found(seed):
+    run = calibrate(problem(seed).target(), seed)
+    assert run.verdict == "right", run.note
+
+
+def test_a_lead_in_a_cone_is_tried_again_from_a_plain_normal():
+    """With this seed the main component's terms fail down the cone, and mislead those that copy them."""
+    run = calibrate(TARGETS["walled_groups"](), 6)
+    assert run.verdict == "right", run.note

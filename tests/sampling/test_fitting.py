@@ -6,13 +6,24 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from metrowalk.sampling.explore.differences import hessians
 from metrowalk.sampling.proposal.archive import MOST_STAGES, Archive
 from metrowalk.sampling.proposal.axes import hubs_first, slopes, turning_basis
-from metrowalk.sampling.proposal.component import AXIS, LOG_SD, MEAN, OFFSET, PLAIN, SHAPE, SHAPES, normal
+from metrowalk.sampling.proposal.component import (
+    AXIS,
+    HINGE,
+    LOG_SD,
+    MEAN,
+    OFFSET,
+    PLAIN,
+    SHAPE,
+    SHAPES,
+    normal,
+)
 from metrowalk.sampling.proposal.fit import EXACT, Data, fit
 from metrowalk.sampling.proposal.mixture import mixture
 from metrowalk.sampling.proposal.scores import Scores
-from metrowalk.sampling.proposal.terms import join, make_terms, present_terms, with_terms
+from metrowalk.sampling.proposal.terms import join, make_terms, offered_terms, present_terms, with_terms
 from tests.sampling.reference import bent_component
 from tests.sampling.support import ERRORS
 
@@ -165,3 +176,46 @@ def test_a_chain_runs_from_one_end_to_the_other(seed):
     order, allowed = ordered([(i, i + 1) for i in range(11)], 12, np.random.default_rng(seed))
     assert (abs(np.diff(order)) == 1).all()
     assert slopes(allowed) == 11
+
+
+def test_remembered_densities_are_those_computed_anew():
+    rng = np.random.default_rng(0)
+    components = [bent_component(rng, np.zeros(3), 1.0) for _ in range(3)]
+    archive = Archive.empty(3)
+    for stage in range(MOST_STAGES + 3):  # Stages come and go, and the components change places and shares.
+        q = mixture(components[stage % 3 :], rng.uniform(1, 9, 3 - stage % 3), rng.random())
+        archive = with_stage(archive, q, lambda u: -(u * u).sum(axis=1), 50, rng)
+        np.testing.assert_allclose(archive.log_density(q), q.log_density(archive.u), rtol=1e-12)
+        archive = archive.only(rng.random(len(archive.u)) < 0.9)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_turning_basis_finds_what_drives_a_rotated_funnel_and_bend(seed):
+    rng = np.random.default_rng(seed)
+    turn, z = stats.ortho_group.rvs(8, random_state=rng), rng.normal(size=(12, 8))
+    neck, bend = np.array([0, 0, 0.5, 0.5, 0.5, 0, 0, 0]), np.array([0, 0, 0, 0, 0.5, 0.5, 0.5, 0])
+
+    def log_p(u):
+        y = u @ turn
+        z = (y - bend * y[..., 1:2] ** 2) * np.exp(-neck * y[..., :1])
+        return -(z * z).sum(axis=-1) / 2 - neck.sum() * y[..., 0]
+
+    u = (z * np.exp(neck * z[:, :1]) + bend * z[:, 1:2] ** 2) @ turn.T
+    basis = turning_basis(hessians(log_p, u, log_p(u), 0.003 * np.eye(8)) / 0.003**2, np.eye(8))
+    cosines = abs(basis @ turn) / np.linalg.norm(basis, axis=1, keepdims=True)
+    assert cosines[:, :2].max(axis=0).min() > 0.98
+
+
+def test_no_term_grows_linearly_with_a_coordinate_whose_spread_varies():
+    """Such a coordinate has very heavy tails, where a hinge that a few points asked for would be wild."""
+    rng = np.random.default_rng(0)
+    plain = normal(0.0, np.zeros(4), np.eye(4), np.eye(4))
+    spread = make_terms(np.arange(1, 4), part=LOG_SD, form=PLAIN, source=0)
+    terms = join(*present_terms(plain)[:2], spread)
+    c = with_terms(plain, terms, np.append(terms["coefficient"][:-3], np.ones(3)), 0.0)
+    u, ones = mixture([c]).draws(500, rng), np.ones(500)
+    offered = offered_terms(c, Scores.of(mixture([c]), u, ones), ones, rng.normal(size=500), 0.0)
+    offered = offered[offered["source"] > 0]
+    assert len(offered) > 0
+    assert not (offered["form"] == HINGE).any()
+    assert not ((offered["form"] == PLAIN) & (offered["part"] == LOG_SD)).any()

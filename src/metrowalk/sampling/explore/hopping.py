@@ -28,6 +28,7 @@ UNSEEN, MOST_UNSEEN = (
     0.004,
     0.02,
 )  # Shares of the mass: at which the search stops, and above which it has failed.
+NEARLY_SEEN = 0.1  # With less than this share unseen, the search may take twice its batches.
 PLAIN = 0.15  # The share of the range that a mode must span to be a plain, on which narrow basins may lie.
 LOOSE = 0.04  # The same, for a coordinate to be worth redrawing within a basin.
 NEAR, FLANK = 4, 12  # SDs, within which a point is in a mode's basin, and may be on its flank.
@@ -158,7 +159,7 @@ def hop(search: Landscape, tops: np.ndarray) -> float:
     """Hop until next to no mass is unseen, and none has turned up lately. Return the share unseen."""
     real, score = ~search.target.layout.integer, np.maximum(tops - 1, 0)
     hopping, news, unseen = Hopping(search, real), 0, 1.0
-    for batch in range(1, MOST_BATCHES + 1):
+    for batch in range(1, 2 * MOST_BATCHES + 1):
         modes = sorted(search.modes, key=lambda mode: -mode.log_mass)
         score = score + np.maximum(scan(search, modes[batch // 2 % 3 % len(modes)], real) - 1, 0)
         hopping.rugged = _rugged(search, score)
@@ -167,6 +168,8 @@ def hop(search: Landscape, tops: np.ndarray) -> float:
         if search.log_evidence() > before + 0.03:
             news = batch
         unseen, hits = hopping.unseen()
+        if batch >= MOST_BATCHES and not MOST_UNSEEN / 2 < unseen < NEARLY_SEEN:
+            break
         if search.exhausted or (
             unseen < UNSEEN
             and hits >= LEAST_HITS

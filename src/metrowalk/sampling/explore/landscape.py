@@ -123,10 +123,8 @@ class Landscape:
         for row in np.argsort(-c.log_p, kind="stable"):
             if c.number[row] != ENDED:
                 self.record(c[[row]], ascent.bulk[[row]], collapsed[row], ascent.rested[row], from_anywhere)
-        if self.modes and not (best := self.credible()[0]).sharp:
-            self._move_up_the_neck(
-                best, ascent.bulk[[np.nan_to_num(ascent.bulk.log_mass(layout), nan=-np.inf).argmax()]]
-            )
+        if self.modes and not self.credible()[0].sharp:
+            self._move_up_the_neck(self.credible()[0], ascent.bulk[[ascent.most_mass.argmax()]])
         if not self.modes:  # The chains must begin somewhere.
             self.add(describe(self.log_density, layout, first, sharp=False))
 

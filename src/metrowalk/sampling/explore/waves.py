@@ -8,10 +8,8 @@ from metrowalk.sampling.explore.landscape import ARRIVALS, Landscape
 from metrowalk.sampling.explore.modes import HEAVY
 
 WAVE = 16  # Starts that are optimised together.
-PLAIN_STARTS = (
-    64  # Where all is one hill and each is cheap, go on to this many: a small basin is easily missed.
-)
-MOST_STARTS = 160  # With signs of more. A basin that takes 3% of them is then missed one time in 100.
+PLAIN_STARTS = 64  # Where all seems to be one hill. A small basin is easily missed.
+MOST_STARTS = 160  # With signs of more. A basin that takes 5% of them is then missed one time in 100.
 CHEAP, DEAR = 300, 3000  # The calls for each coordinate at which those two stop short.
 MOST_SCANNED = 16  # Modes.
 
@@ -21,9 +19,9 @@ def search_widely(search: Landscape, first: np.ndarray, effort: float) -> tuple[
     layout, starts = search.target.layout, search.starts
     started, wave, tops = 0, _wave(layout), np.zeros(layout.dimension, int)
     ranged = np.isfinite(starts.from_priors(1)[0]) & ~layout.integer & (starts.given is None)
-    while _wants_more(search, started, effort, ranged.all()) and not (
-        _ripples(search, tops) and search.tops() > started / 4
-    ):
+    while _wants_more(search, started, effort, ranged.all()):
+        if _ripples(search, tops) and search.tops() > started / 4:
+            break
         best, count = search.credible()[0], max(wave, started // 4)
         # The second wave surrounds the best mode, on that mode's scale. The others surround the start.
         if near := started == wave and not search.is_rugged():
@@ -71,14 +69,16 @@ def _wants_more(search: Landscape, started: int, effort: float, boxed: bool) -> 
     layout = search.target.layout
     if search.exhausted or isinstance(search.starts.given, np.ndarray):
         return search.starts.rows_left > 0 and not search.exhausted
-    d, calls = layout.dimension, search.target.tally.evaluations
+    wave, calls = _wave(layout), search.target.tally.evaluations / (layout.dimension + 1)
+    sharp = sum(mode.sharp for mode in search.modes)
     heavy = sum(mode.log_mass > search.proven_mass - HEAVY for mode in search.modes if mode.sharp or boxed)
-    several = sum(mode.sharp for mode in search.modes) + len(search.lowly) > 1
-    doubtful = heavy > 1 or search.rare_modes(ARRIVALS) or search.is_rugged()
-    least = _wave(layout) * (1 + several)
-    if boxed and (search.detours or not all(mode.sharp for mode in search.modes)):
-        least = max(least, 4 * _wave(layout) * effort**0.5)
-    return started < least or (
-        started < (MOST_STARTS if doubtful else PLAIN_STARTS)
-        and calls < (DEAR if doubtful else effort * CHEAP) * (d + 1)
-    )
+    # Without a box, hints are no sign of more modes: those along a ridge or a funnel never end.
+    hinted = boxed and sharp < len(search.modes)
+    least = wave * (1 + (sharp + len(search.lowly) > 1))
+    if hinted or (boxed and search.detours):
+        least = max(least, int(4 * wave * effort**0.5))
+    if heavy > 1 or search.rare_modes(ARRIVALS) or search.is_rugged():
+        most, most_calls = MOST_STARTS, float(DEAR)
+    else:
+        most, most_calls = (MOST_STARTS, effort * DEAR / 3) if hinted else (PLAIN_STARTS, effort * CHEAP)
+    return started < least or (started < most and calls < most_calls)

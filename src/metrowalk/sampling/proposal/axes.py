@@ -37,10 +37,12 @@ def _sparsest(hessians: np.ndarray) -> np.ndarray:
     A bend or a funnel leaves no axes on which they are diagonal, but on its own they are still mostly 0. The
     penalty is the group lasso's, over each entry's values, and the determinant keeps the axes apart.
     """
-    from scipy.optimize import minimize  # It takes longer to import than a small run takes.
-
     d = hessians.shape[1]
     hessians = hessians / np.linalg.norm(hessians, axis=(1, 2), keepdims=True) * np.sqrt(d)
+    if (np.triu(hessians, 1) ** 2).max() < SMOOTHING / 100:
+        return np.eye(d)
+    from scipy.optimize import minimize  # It takes longer to import than a small run takes.
+
     mean = hessians.mean(axis=0)
     changes = np.concatenate([hessians - mean, [MEAN_WEIGHT * mean]])
 

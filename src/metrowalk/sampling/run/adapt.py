@@ -15,7 +15,6 @@ from metrowalk.sampling.run import growth
 from metrowalk.sampling.run.learning import Learning, negligible_mass
 from metrowalk.sampling.run.refit import run_round
 
-LEAST_SAVING = 0.07  # The share of the cost that more components must save, for yet more to follow.
 NOISE_PAIRS = 60
 MOST_MEMBERS = 200
 HAIR = 1e-10  # A width, relative to the coordinates, at which fits begin to drown in rounding.
@@ -27,9 +26,9 @@ NECK_CURE = (
 )
 
 
-def adapt(learning: Learning, pause: float, may_split: bool) -> None:
+def adapt(learning: Learning, pause: float) -> None:
     """Go on until the coverage check passes or cannot, or until the tally of calls reaches `pause`."""
-    learned, cost = learning.learned, np.inf
+    learned = learning.learned
     learned.covered = False
     while learning.probe.calls < pause and not learned.problem:
         if any(member.active for member in learning.fitted.members):
@@ -37,11 +36,8 @@ def adapt(learning: Learning, pause: float, may_split: bool) -> None:
             continue
         learned.fitted = learning.fitted.reweighed()
         if learning.probe.target.noisy:
-            may_split, learned.problem = False, _measure_noise(learning)
+            learned.problem = _measure_noise(learning)
         if growth.add_modes(learning):
-            continue
-        may_split, cost = may_split and learning.fitted.cost < (1 - LEAST_SAVING) * cost, learning.fitted.cost
-        if may_split and growth.split(learning):
             continue
         learned.problem = learned.problem or _endless_neck(learning) or _too_many_parts(learning)
         if not learned.problem and not growth.cover(learning):

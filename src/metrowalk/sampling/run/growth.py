@@ -1,4 +1,4 @@
-"""Add components where q is too thin: at modes, at costly points, and at the coverage check's leads."""
+"""Add components where q is too thin: at modes, and at the coverage check's leads."""
 
 import math
 from dataclasses import replace
@@ -14,7 +14,7 @@ from metrowalk.sampling.proposal.axes import hubs_first, linear_factor, slopes
 from metrowalk.sampling.proposal.component import Component, normal
 from metrowalk.sampling.proposal.fitted import Member
 from metrowalk.sampling.proposal.mixture import Mixture, log_sum_exp, middle, mixture
-from metrowalk.sampling.proposal.points import quantiles, thinned
+from metrowalk.sampling.proposal.points import quantiles
 from metrowalk.sampling.run.learning import Learning, negligible_mass
 
 THIN = 2.2  # The log of a weight, over the median and the usual spread, at which q counts as too thin.
@@ -76,26 +76,6 @@ def add_modes(learning: Learning) -> bool:
     if added:
         learning.set_members(*fitted.members, *added)
     return bool(added)
-
-
-def split(learning: Learning) -> bool:
-    """At the points whose weights add most to the cost, if that is worth some rounds."""
-    fitted, archive, cost = learning.fitted, learning.fitted.archive, learning.fitted.cost
-    dear = cost > 1.7 and (cost - 1) * learning.ess > 8 * max(m.size for m in fitted.members)
-    if not (dear and learning.layout.dimension <= 16 and learning.may_work(cost)):
-        return False
-    log_w = fitted.log_weights - archive.log_evidence
-    excess = archive.weight * np.exp(np.minimum(log_w, 4)) * (log_w > math.log(2))
-    rows = thinned(excess, 2 + len(fitted.members), learning.probe.rng)[0]
-    rows = rows[np.argsort(-excess[rows])]
-    _branch(
-        learning,
-        archive.u[rows],
-        archive.log_p[rows],
-        np.full(len(rows), archive.log_evidence + math.log(1.8)),
-        np.zeros(len(rows), bool),
-    )
-    return len(learning.fitted.members) > len(fitted.members)
 
 
 def cover(learning: Learning) -> bool:

@@ -125,8 +125,11 @@ def _next_round(learning: Learning, m: Member, before: float, best: Fit, data: D
             or (dense and m.rounds < (8 if growth > 0.3 else 3))
         )
     )
+    enough = max(0.3, 3 / (share * learning.ess + 0.3))  # A light member needs no close fit.
     stalls = m.stalls + (not moving and loss > 0.7 * m.loss)
-    size = m.size * (2 if stalls > max(m.stalls, 1) or (before > 0.3 and m.size < 3 * new.size + 100) else 1)
+    size = m.size * (
+        2 if stalls > max(m.stalls, 1) or (before > enough and m.size < 3 * new.size + 100) else 1
+    )
     noise = learning.learned.noise
     cost = calls_per_draw(max(0, loss - 1.15 * noise))
     stake = share * (cost - 1) * math.exp(min(noise, 5)) * learning.ess

@@ -77,7 +77,7 @@ def warm_up(
         turn = max(spent, 10 * max(ess, 1000) + 100 * sum(c.size for c in learned.fitted.components))
         with suppress(OutOfCalls, np.linalg.LinAlgError):  # Either way, the chains take over.
             if not survey.problems:
-                adapt(learning, spent + turn, may_split=refit)
+                adapt(learning, spent + turn)
         fitted = learned.fitted
         if refit:
             learned.settled = 0.8 * before < fitted.cost < 30 or fitted.loss < 1.25 * learned.noise
