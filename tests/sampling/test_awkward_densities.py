@@ -240,8 +240,9 @@ def test_an_endless_ridge_is_not_taken_for_a_neck(seed):
     assert "a, b is lost in rounding" in error.result.problems[0]
 
 
-def test_a_pair_known_only_by_its_product_is_refused_by_name():
-    error = refused(lambda a, b: -50 * (a * b - 1) ** 2, {"a": mw.Real(0), "b": mw.Real(0)})
+@pytest.mark.parametrize("seed", range(4))
+def test_a_pair_known_only_by_its_product_is_refused_by_name(seed):
+    error = refused(lambda a, b: -50 * (a * b - 1) ** 2, {"a": mw.Real(0), "b": mw.Real(0)}, rng=seed)
     assert "away" in str(error) and error.result.evaluations < 50_000
 
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from metrowalk.sampling.evaluation.limits import ridge_problem
+from metrowalk.sampling.explore.optimise import FEW
 from metrowalk.sampling.proposal.archive import STATES
 from metrowalk.sampling.proposal.axes import linear_factor
 from metrowalk.sampling.proposal.component import normal
@@ -116,21 +117,20 @@ def _too_many_parts(learning: Learning) -> str | None:
 
 
 def _endless_neck(learning: Learning) -> str | None:
-    """Real mass where the last coordinate has narrowed, from its greatest width, to next to nothing."""
+    """Real mass where the last axis, or a blend of the last few, has narrowed to next to nothing."""
     fitted, archive = learning.fitted, learning.fitted.archive
     sd = np.linalg.norm([*learning.survey.cov_factor, *map(linear_factor, fitted.components)], axis=2).max(
         axis=0
     )
+    steps = np.eye(len(sd))[-FEW:]
     for k, weight in enumerate(fitted.weights):
         rows, chance = thinned(np.sqrt(weight), 100, learning.probe.rng)
         u = archive.u[rows]
-        z = fitted.q.normals(k, u)
-        z[:, -1] += 1
-        width = np.nan_to_num(abs(fitted.q.points(k, z) - u), nan=np.inf)
-        narrow = (
-            (width < HAIR * np.maximum(abs(u), abs(fitted.components[k].center)) + UNDERFLOW * sd)
-            & (width < 1e-5 * sd)
-        ).all(axis=1)
+        z, size = fitted.q.normals(k, u), np.maximum(abs(u), abs(fitted.components[k].center))
+        moves = np.stack([fitted.q.points(k, z + step) - u for step in steps], axis=1)
+        moves /= np.minimum(HAIR * size + UNDERFLOW * sd, 1e-5 * sd)[:, None]
+        narrow, sound = (abs(moves[:, -1]) < 1).all(axis=1), (abs(moves) < 1e14).all(axis=(1, 2))
+        narrow[sound] |= np.linalg.svdvals(moves[sound])[:, -1] < 1
         if (weight[rows] / chance) @ narrow > 4 * negligible_mass(learning.ess):
             # Far out along a ridge the width is as it was, and it is the floats that have grown coarse.
             if len(far := np.flatnonzero(abs(u[narrow][0]) > FAR)):

@@ -14,13 +14,14 @@ from metrowalk.sampling.proposal.fit import Data, Fit, fit
 from metrowalk.sampling.proposal.fitted import Fitted, Member, calls_per_draw, defended
 from metrowalk.sampling.proposal.mixture import log_sum_exp, middle, mixture
 from metrowalk.sampling.proposal.points import moments, quantiles, thinned
-from metrowalk.sampling.run.learning import Learning
+from metrowalk.sampling.run.learning import Learning, negligible_mass
 from metrowalk.sampling.run.rounding import truncate_at_noise
 
 LEAST_SIZE, MOST_SIZE = 100, 6000  # The draws for a component in one round.
 EXPLORING_TAIL = 0.3  # The share of those that come from its defensive part.
 MOST_ROUNDS = 30  # Of one component, between two epochs.
 MOST_STALLS = 3  # The first and the last bring rival axes, and the later ones more points.
+EDGE = 0.1  # Of the truncation's width.
 FIT_STEPS = 4
 COARSE = 0.5  # A loss at which some 40% of independence proposals are refused.
 MANY = 6  # Members. Beyond that, one that the others all but cover is not worth a coverage check.
@@ -34,9 +35,11 @@ def run_round(learning: Learning) -> None:
     ]
     active = [k for k, m in enumerate(members) if m.active]
     _draw(learning, [members[k] for k in active])
-    fitted = learning.fitted
+    fitted, cut_off = learning.fitted, _cut_off(learning)
     for k in active:
         members[k] = _refitted(learning, fitted, k, members[k])
+        if cut_off[k] and members[k].rounds < MOST_ROUNDS:
+            members[k] = replace(members[k], active=True)
     learning.set_members(*members)
     _prune(
         learning,
@@ -61,6 +64,16 @@ def _draw(learning: Learning, members: list[Member]) -> None:
         learning.survey = replace(learning.survey, truncation=truncation)
         archive = archive.only(((archive.u > truncation[0]) & (archive.u < truncation[1])).all(axis=1))
     learning.learned.fitted = replace(fitted, archive=archive)
+
+
+def _cut_off(learning: Learning) -> np.ndarray:
+    """The members with real mass next to the truncation. That now moves out, and they must draw beyond it."""
+    old, u = learning.probe.truncation, learning.fitted.archive.u[:, None]
+    learning.move_truncation()
+    edge = EDGE * np.nan_to_num(old[1] - old[0], posinf=0)
+    beyond = (learning.probe.truncation - old) * [[-1], [1]] > edge
+    at_edge = ((abs(u - old) < edge) & beyond).any(axis=(1, 2))
+    return np.asarray(learning.fitted.weights @ at_edge > 4 * negligible_mass(learning.ess))
 
 
 def _refitted(learning: Learning, fitted: Fitted, k: int, m: Member) -> Member:
