@@ -1,4 +1,4 @@
-"""Checkpoints that releases 0.1 and 0.2 wrote. The files are never to be made again."""
+"""Checkpoints that releases 0.1, 0.2 and 0.3.0 wrote. The files are never to be made again."""
 
 import shutil
 from pathlib import Path
@@ -144,4 +144,14 @@ def test_a_users_proposal_goes_on_from_each_chains_last_draw(stored, path, asser
         np.testing.assert_array_equal(result.warm_up[name][:, 8], before[name][:, -1])
     old_steps, new_steps = (np.diff(result.warm_up["angle"][:, first : first + 3]) for first in (0, 8))
     assert not np.isclose(old_steps, new_steps)[new_steps != 0].any()
+    assert_same(mw.load(path), result)
+
+
+@pytest.mark.parametrize("name", ["state_3", "state_3_searching"])
+def test_a_run_with_the_present_state_but_an_earlier_search_goes_on(stored, path, assert_same, name):
+    before = stored(name)
+    result = mw.sample(log_density, PARAMS, ess=400, checkpoint=path)
+    assert_mean(result["scale"], 2)
+    assert (before["a"].size > 0) == (name == "state_3")
+    np.testing.assert_array_equal(result["a"][: len(before["a"]), : before["a"].shape[1]], before["a"])
     assert_same(mw.load(path), result)

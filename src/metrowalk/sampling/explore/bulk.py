@@ -1,8 +1,8 @@
 """Move a mode from its top to its bulk. The top of a funnel is far down its neck, and holds next to nothing.
 
 These are Newton's steps on Laplace's estimate of the mass: the log density, plus the log of the normal's
-volume. The slope of that volume is the slope of the mean curvature, which one pair of points shows
-(Hutchinson 1990).
+volume. The slope of that volume is the slope of the mean curvature, which one pair of points shows,
+as in Hutchinson's estimate of a trace.
 """
 
 import numpy as np

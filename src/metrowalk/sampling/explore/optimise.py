@@ -5,7 +5,7 @@ of axes, rescaled at every step to unit curvature. Differences are taken along t
 suits the density whatever its units. Integer coordinates climb by strides of their own.
 
 Far below the best that is known, a density has steep walls and kinks that say nothing of its top. There the
-differences are wider, as in implicit filtering (Kelley 2011), and the axes are restarted every few steps.
+differences are wider, as in implicit filtering, and the axes are restarted every few steps.
 """
 
 from dataclasses import dataclass

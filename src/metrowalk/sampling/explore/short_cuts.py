@@ -1,4 +1,4 @@
-"""End an optimiser as soon as it is seen to be on the hill of a known mode (Ursem 1999).
+"""End an optimiser as soon as it is seen to be on the hill of a known mode: the hill-valley test.
 
 The test takes a few points on the straight way to that mode. It may skip over a small hill, but it is so much
 cheaper than the rest of the climb that the further starts more than make up for that.

@@ -95,7 +95,7 @@ def cover(learning: Learning) -> bool:
         and weight.any()
     ]
     heavy = (log_w > thin) & (archive.weight > negligible_mass(learning.ess) / 2)
-    heavy &= ~np.isin(archive.log_p, learned.leads[:, d])
+    heavy &= ~np.isin(archive.u[:, 0], learned.leads[:, 0])
     # A lead stays until q covers it, or until a sound fit shows that it holds next to nothing.
     u, log_p = (
         np.vstack([learned.leads[:, :d], archive.u[heavy]]),
