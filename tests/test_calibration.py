@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+import metrowalk as mw
 from benchmarks.calibration import WRONG, calibrate
 from benchmarks.targets import TARGETS
 from benchmarks.targets.generated import problem
@@ -67,6 +68,13 @@ def test_a_box_is_searched_on_where_the_only_mode_so_far_is_a_kink(seed):
 def test_a_mode_under_the_heavy_tail_of_a_funnel_is_found(seed):
     run = calibrate(problem(seed).target(), seed)
     assert run.verdict == "right", run.note
+
+
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_a_slab_is_not_taken_for_the_flank_of_its_spike(seed):
+    """No valley parts them. The mode with only the last effect in the spike holds 1.5% of the mass."""
+    effect = mw.sample((target := TARGETS["spike_and_slab"]()).log_density, target.params, rng=seed)["effect"]
+    assert ((abs(effect) < 0.005) == [False, False, True]).all(axis=2).mean() > 0.003
 
 
 def test_a_lead_in_a_cone_is_tried_again_from_a_plain_normal():

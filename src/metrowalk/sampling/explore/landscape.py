@@ -10,7 +10,7 @@ from metrowalk.sampling.evaluation.target import Target
 from metrowalk.sampling.explore.bulk import at_bulk
 from metrowalk.sampling.explore.modes import HEAVY, Mode, describe, polish
 from metrowalk.sampling.explore.optimise import Curvature, optimise
-from metrowalk.sampling.explore.short_cuts import ENDED, Referee
+from metrowalk.sampling.explore.short_cuts import ENDED, Referee, ends_in_spike
 from metrowalk.sampling.explore.starts import Starts
 from metrowalk.sampling.explore.steps import Optimisers
 from metrowalk.sampling.proposal.mixture import log_sum_exp
@@ -187,7 +187,8 @@ class Landscape:
         higher = [p for p in self.credible() if p.top > log_p - 0.5 and (p.point == point)[few_values].all()]
         for mode in sorted(higher, key=lambda mode: mode.drop(layout, c.point)[0])[:2]:
             way = point + VALLEY[:, None] * (mode.point - point)
-            if self.log_density(way).min() > min(log_p, mode.log_p) - 1:
+            along = np.array([log_p, *self.log_density(way), mode.log_p])
+            if along.min() > min(log_p, mode.log_p) - 1 and not ends_in_spike(along):
                 mode.arrivals += 1
                 return True
         return False

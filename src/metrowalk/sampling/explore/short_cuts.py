@@ -23,6 +23,12 @@ NEAR_TOP = 10  # which is within this much of it for each coordinate.
 ENDED = -1  # The number of an optimiser that took a short cut.
 
 
+def ends_in_spike(along: np.ndarray) -> np.ndarray:
+    """Whether the log densities on the way to a mode rise only at its end, so that it crosses a plain."""
+    nearly, whole = along[..., -2] - along[..., 0], along[..., -1] - along[..., 0]
+    return np.asarray((whole > 0) & (nearly < whole / 4 - 1))
+
+
 @dataclass
 class Referee:
     """Says after each step which optimisers of one wave may stop."""
@@ -61,11 +67,11 @@ class Referee:
         slope = np.diff(along) / np.diff(WAY)
         one_hill = (slope[:, 1:] < np.maximum(0, STEEPENING * slope[:, :-1])).all(axis=1)
         if self.steps > LATE:
-            sides = (
+            before, after = (
                 np.maximum.accumulate(along, axis=1),
-                np.maximum.accumulate(along[:, ::-1], axis=1)[:, ::-1],
+                np.maximum.accumulate(along[:, ::-1], axis=1),
             )
-            one_hill |= (np.minimum(*sides) - along).max(axis=1) < 1
+            one_hill |= ((np.minimum(before, after[:, ::-1]) - along).max(axis=1) < 1) & ~ends_in_spike(along)
         passed = one_hill & (along.max(axis=1) < top[tried] + 0.5)
         ended, first = np.unique(row[passed], return_index=True)
         c.number[ended] = ENDED
