@@ -163,3 +163,17 @@ def test_a_run_that_cannot_meet_its_budget_stops_early():
     error = refused(shell, np.ones(20), vectorized=True, ess=40_000, max_evaluations=300_000)
     assert "would take about" in str(error)
     assert error.result.evaluations < 200_000
+
+
+def test_a_component_that_no_fit_checks_claims_little_mass(runs, monkeypatch):
+    """Otherwise the run would wait for the chains to visit it as often as it claims."""
+    guesses, branch = growth._first_guesses, growth._branch
+    monkeypatch.setattr(growth, "_first_guesses", lambda *args: [guesses(*args)[0].weighing(1e3)])
+    monkeypatch.setattr(growth, "_branch", lambda *args: branch(*args[:-1], np.ones_like(args[-1])))
+    monkeypatch.setattr(Run, "finish", lambda self: runs.append(self) or 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        sample(proper_groups, GROUPS, vectorized=True, max_evaluations=20_000)
+    fitted = runs[0].state.learned.fitted
+    unfitted = fitted.mass[[member.rounds == 0 for member in fitted.members]]
+    assert len(unfitted) > 0
+    assert unfitted.max() < 0.2

@@ -168,7 +168,7 @@ def hop(search: Landscape, tops: np.ndarray) -> float:
         if search.log_evidence() > before + 0.03:
             news = batch
         unseen, hits = hopping.unseen()
-        if batch >= MOST_BATCHES and not MOST_UNSEEN / 2 < unseen < NEARLY_SEEN:
+        if batch >= MOST_BATCHES and unseen > NEARLY_SEEN:
             break
         if search.exhausted or (
             unseen < UNSEEN

@@ -25,6 +25,7 @@ WASTE_SHARE, LEAST_WASTE = (
 )  # The calls that false leads may cost, before only the best is followed.
 MOST_TRIES = 2  # After which a lead is given up.
 NECK_ERROR = 3  # By which the log of a mass in a neck may be too low, beyond the usual.
+UNTRIED_SHARE = 0.01  # The most mass that a component may claim when no fit is to check it.
 MOST_HINTS = 4  # At a time. Hints along one ridge are much alike.
 
 
@@ -159,7 +160,8 @@ def _branch(
         taken[n] = True
         too_low = 3 + max(0, d - FEW) / 4 + NECK_ERROR * (value > fitted.high)  # As a first guess often is.
         if child.log_mass > learning.log_least - too_low:
-            child = child.weighing(min(child.log_mass, fitted.log_evidence))
+            most = fitted.log_evidence + (math.log(UNTRIED_SHARE) if again[n] else 0)
+            child = child.weighing(min(child.log_mass, most))
             added.append(Member(child, active=False, loss=1.0) if again[n] else Member(child, tuple(rivals)))
     if added:
         learning.set_members(*fitted.members, *added)
