@@ -124,7 +124,7 @@ class Landscape:
             if c.number[row] != ENDED:
                 self.record(c[[row]], ascent.bulk[[row]], collapsed[row], ascent.rested[row], from_anywhere)
         if self.modes and not self.credible()[0].sharp:
-            self._move_up_the_neck(self.credible()[0], ascent.bulk[[ascent.most_mass.argmax()]])
+            self._move_up_the_neck(self.credible()[0], ascent.bulk[[int(ascent.most_mass.argmax())]])
         if not self.modes:  # The chains must begin somewhere.
             self.add(describe(self.log_density, layout, first, sharp=False))
 

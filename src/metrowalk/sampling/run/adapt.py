@@ -129,7 +129,7 @@ def _endless_neck(learning: Learning) -> str | None:
         z, size = fitted.q.normals(k, u), np.maximum(abs(u), abs(fitted.components[k].center))
         moves = np.stack([fitted.q.points(k, z + step) - u for step in steps], axis=1)
         moves /= np.minimum(HAIR * size + UNDERFLOW * sd, 1e-5 * sd)[:, None]
-        narrow, sound = (abs(moves[:, -1]) < 1).all(axis=1), (abs(moves) < 1e14).all(axis=(1, 2))
+        narrow, sound = abs(moves[:, -1]).max(axis=1) < 1, (abs(moves) < 1e14).all(axis=(1, 2))
         narrow[sound] |= np.linalg.svdvals(moves[sound])[:, -1] < 1
         if (weight[rows] / chance) @ narrow > 4 * negligible_mass(learning.ess):
             # Far out along a ridge the width is as it was, and it is the floats that have grown coarse.
