@@ -1,9 +1,8 @@
 """From one start in the posterior, beside PyVBMC: calls, CPU seconds, and the error of the means and SDs.
 
-PyVBMC (Huggins, Li, Tobaben, Aarnos and Acerbi 2023) fits an approximation, and has its defaults. It works on
-the unconstrained scale, and is told that the posterior lies within 3 SD of the start. metrowalk is told only
-the start, and asks for an ESS of 400. Errors are the largest over the unconstrained coordinates, in the
-reference draws' SDs. Needs `.[peers]`.
+PyVBMC fits an approximation, and has its defaults. It works on the unconstrained scale, and is told that the
+posterior lies within 3 SD of the start. metrowalk is told only the start, and asks for an ESS of 400. Errors
+are the largest over the unconstrained coordinates, in the reference draws' SDs. Needs `.[peers]`.
 """
 
 import time
